@@ -312,3 +312,27 @@ fn a_worker_cannot_have_a_file_read_that_is_closed_to_it() {
         "{run:?}"
     );
 }
+
+#[test]
+fn a_worker_is_named_by_its_script_and_never_by_an_argument() {
+    let daemon = Daemon::start();
+    for (mut command, script, arguments) in [
+        (Command::new("ruby"), "-W pool.rb", "serve 1 7 EXAMPLE"),
+        (
+            tool("python3"),
+            "-W ignore:EXAMPLE pool.py",
+            "serve EXAMPLE",
+        ),
+    ] {
+        let directory = scratch();
+        command
+            .args(script.split(' ').chain(arguments.split(' ')))
+            .current_dir(project("tests/programs"))
+            .env("PROMETHEUS_MULTIPROC_DIR", directory.path())
+            .stderr(std::process::Stdio::null());
+        let mut worker = Program::spawn(command);
+        worker.read_line();
+        let scrape = eventually("it is found", || pool(&daemon, directory.path()));
+        assert_eq!(scrape.info("process_name"), Some("pool"));
+    }
+}

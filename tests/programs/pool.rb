@@ -1,4 +1,4 @@
-# As pool.py, with prometheus-client-mmap: `write SEED ID` or `merge`.
+# As pool.py, with prometheus-client-mmap: `write SEED ID`, `serve SEED ID` or `merge`.
 require 'prometheus/client'
 require 'prometheus/client/formats/text'
 
@@ -22,4 +22,10 @@ dice.rand(1..300).times do
   summary.observe(labels, dice.rand(10**6))
   histogram.observe(labels, dice.rand * 2)
   gauges.sample(random: dice).set(labels, dice.rand(-5.0..5.0))
+end
+
+if command == 'serve'
+  puts 'ready'
+  $stdout.flush
+  $stdin.read
 end

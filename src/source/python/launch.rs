@@ -16,32 +16,74 @@ const TITLES: [&str; 8] = [
     "resque",
 ];
 
-/// The server in the title, or else the script or module that the interpreter runs.
+/// The options that an interpreter may have before its script. They differ: `-W` takes a value in
+/// Python and none in Ruby, so with the wrong table an argument would be taken for the script.
+struct Interpreter {
+    names: &'static [&'static str],
+    flags: &'static [&'static str],
+    options_with_value: &'static [&'static str],
+    /// The option whose value is the module to run.
+    module_option: Option<&'static str>,
+}
+
+const INTERPRETERS: [Interpreter; 2] = [
+    Interpreter {
+        names: &["python", "pypy"],
+        flags: &["-B", "-E", "-I", "-O", "-OO", "-P", "-s", "-S", "-u"],
+        options_with_value: &["-W", "-X"],
+        module_option: Some("-m"),
+    },
+    Interpreter {
+        names: &["ruby"],
+        flags: &["-s", "-S", "-w", "-W"],
+        options_with_value: &["-C", "-E", "-I", "-r", "-X"],
+        module_option: None,
+    },
+];
+
+impl Interpreter {
+    /// Accepts `python3.13t` and `ruby3.1`, but no other program whose name starts the same.
+    fn is_called(&self, file_name: &str) -> bool {
+        let is_version = |rest: &str| {
+            let digits = rest
+                .trim_end_matches("-dbg")
+                .trim_end_matches(['d', 'm', 't']);
+            digits.chars().all(|c| c.is_ascii_digit() || c == '.')
+        };
+        let mut rests = self
+            .names
+            .iter()
+            .filter_map(|name| file_name.strip_prefix(name));
+        rests.any(is_version)
+    }
+}
+
+/// Returns the server named in the process title, or else the script or module that is run.
 pub fn program(launch: &Launch) -> Option<String> {
     let called = launch.called.trim_start_matches('[').to_ascii_lowercase();
     if let Some(&title) = TITLES.iter().find(|&title| called.starts_with(title)) {
         return Some(title.into());
     }
-    // Under any other title, what follows may be the rest of it.
-    let interpreter = Path::new(&called)
-        .file_name()?
-        .to_str()
-        .filter(|_| !called.contains(' '))?;
-    ["python", "pypy", "ruby"]
-        .iter()
-        .find(|&it| interpreter.starts_with(it))?;
+    // Under any other title, the "arguments" may be the rest of that title.
+    if called.contains(' ') {
+        return None;
+    }
+    let file_name = Path::new(&called).file_name()?.to_str()?;
+    let interpreter = INTERPRETERS.iter().find(|it| it.is_called(file_name))?;
     let mut arguments = launch.arguments.iter().map(String::as_str);
-    let script = loop {
-        match arguments.next()? {
-            "-m" => return arguments.next().map(Into::into),
-            "-W" | "-X" => drop(arguments.next()),
-            "-B" | "-E" | "-O" | "-OO" | "-s" | "-S" | "-u" | "-P" | "-w" => {}
-            "-I" if interpreter.starts_with('p') => {}
-            option if option.starts_with('-') => return None,
-            script => break Path::new(script),
+    loop {
+        let argument = arguments.next()?;
+        if !argument.starts_with('-') {
+            return Some(Path::new(argument).file_stem()?.to_string_lossy().into());
+        } else if interpreter.module_option == Some(argument) {
+            return arguments.next().map(Into::into);
+        } else if interpreter.options_with_value.contains(&argument) {
+            arguments.next();
+        } else if !interpreter.flags.contains(&argument) {
+            // An unknown option may take a value, so the next word may be anything.
+            return None;
         }
-    };
-    Some(script.file_stem()?.to_string_lossy().into())
+    }
 }
 
 #[cfg(test)]
@@ -61,6 +103,12 @@ mod tests {
             ("[celeryd: a@b:ForkPoolWorker-1]", Some("celery")),
             ("python3|-c|secret", None),
             ("ruby|-e|secret", None),
+            ("ruby|-W|worker.rb|secret", Some("worker")),
+            ("ruby3.1|-E|secret|-I|secret|worker.rb", Some("worker")),
+            ("ruby|-m|secret", None),
+            ("python3.13t|-W|secret|-E|worker.py", Some("worker")),
+            ("python-tool|secret", None),
+            ("rubyfmt|secret", None),
             ("python worker --token|secret", None),
             ("/usr/bin/uwsgi|secret", None),
         ] {
