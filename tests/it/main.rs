@@ -7,6 +7,7 @@ mod deployment;
 mod directories;
 mod discovery;
 mod explanations;
+mod golden;
 mod histograms;
 mod hostility;
 mod limits;
