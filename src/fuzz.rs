@@ -10,7 +10,7 @@ use axum::http::{HeaderMap, HeaderValue};
 
 use crate::collect::Collector;
 use crate::config::Config;
-use crate::discovery::{Change, Place, TargetKey, open_saved};
+use crate::discovery::{Change, Location, TargetKey, open_saved};
 use crate::export::prometheus::{self, Format};
 use crate::http::negotiate;
 use crate::region::ForeignFile;
@@ -78,10 +78,10 @@ pub fn python(bytes: &[u8]) {
 
 /// Also as the command line of each runtime.
 pub fn procfs(bytes: &[u8]) {
-    let launch = crate::process::parse_as_every_file(bytes);
+    let command_line = crate::process::parse_as_every_file(bytes);
     for source in CONFIG.sources().iter() {
-        source.runtime().map(|it| it.program(&launch));
-        source.pool().map(|it| it.program(&launch));
+        source.runtime().map(|it| it.program(&command_line));
+        source.pool().map(|it| it.program(&command_line));
     }
 }
 
@@ -113,18 +113,18 @@ fn saved(name: &str, bytes: &[u8]) {
     attach(&path).inspect(check);
     let sources = CONFIG.sources();
     if let Some(source) = sources.detect(&path, bytes) {
-        drop(source.inventory(&ForeignFile::open_named(&path).unwrap(), &sources.wishes));
+        drop(source.inventory(&ForeignFile::open_named(&path).unwrap(), &sources.options));
     }
 }
 
 fn attach(path: &Path) -> Option<Collector> {
-    let finding = open_saved(path, &CONFIG.sources()).ok()?;
+    let discovered = open_saved(path, &CONFIG.sources()).ok()?;
     let key = TargetKey {
         born: Duration::ZERO,
-        place: Place::Path(path.into()),
+        place: Location::Path(path.into()),
     };
-    let collector = Collector::new(CONFIG.policy());
-    collector.apply([Change::Found(key, Box::new(finding))]);
+    let collector = Collector::new(CONFIG.collect_config());
+    collector.apply([Change::Found(key, Box::new(discovered))]);
     Some(collector)
 }
 

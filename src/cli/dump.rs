@@ -10,7 +10,7 @@ use clap::Args;
 use super::{Outcome, complain, wrong_usage};
 use crate::collect::Collector;
 use crate::config::Config;
-use crate::discovery::{Change, Finding, Place, TargetKey, open_saved, saved_files};
+use crate::discovery::{Change, DiscoveredTarget, Location, TargetKey, open_saved, saved_files};
 use crate::export::prometheus::{self, Format};
 use crate::model::names::printable;
 use crate::model::{Problem, Reason};
@@ -60,14 +60,14 @@ fn print_metrics(
         .iter()
         .filter_map(|path| report.ok(path, saved_files(path, &sources)));
     let files: Vec<_> = files.flatten().collect();
-    let collector = Collector::new(config.policy());
+    let collector = Collector::new(config.collect_config());
     for (position, path) in (0..).zip(files) {
-        if let Some(finding) = report.ok(&path, open_saved(&path, &sources)) {
+        if let Some(discovered) = report.ok(&path, open_saved(&path, &sources)) {
             let key = TargetKey {
                 born: Duration::from_secs(position),
-                place: Place::Path(path),
+                place: Location::Path(path),
             };
-            collector.apply([Change::Found(key, Box::new(finding))]);
+            collector.apply([Change::Found(key, Box::new(discovered))]);
         }
     }
     let snapshot = collector.snapshot(None);
@@ -75,7 +75,7 @@ fn print_metrics(
     for target in &snapshot.targets {
         let path = target
             .identity
-            .subject
+            .info
             .path
             .as_deref()
             .unwrap_or(Path::new(""));
@@ -95,13 +95,13 @@ fn print_raw(
     output: &mut impl Write,
 ) -> io::Result<()> {
     let sources = config.sources();
-    let list = |finding: Finding| {
+    let list = |discovered: DiscoveredTarget| {
         let file = ForeignFile::open_named(path).map_err(|error| error.into_problem("it"))?;
         let source = sources
             .iter()
-            .find(|it| it.name() == finding.subject.source);
+            .find(|it| it.name() == discovered.info.source);
         source
-            .map(|it| it.inventory(&file, &sources.wishes))
+            .map(|it| it.inventory(&file, &sources.options))
             .transpose()
     };
     if let Some(inventory) = report

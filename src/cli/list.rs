@@ -9,7 +9,7 @@ use super::Outcome;
 use crate::collect::Collector;
 use crate::config::Config;
 use crate::discovery::Discovery;
-use crate::export::report::{self, Entry, Explanation};
+use crate::export::report::{self, Explanation, TargetReport};
 use crate::model::Problem;
 use crate::model::names::printable;
 use crate::process::Stat;
@@ -27,12 +27,12 @@ pub struct Options {
 
 pub fn run(options: &Options, config: &Config) -> Outcome {
     let mut sources = config.sources();
-    sources.wishes.leaves_devices_alone = true;
+    sources.options.no_device_access = true;
     let mut discovery = Discovery::new(&config.discovery, &sources)?;
-    let collector = Collector::new(config.policy());
+    let collector = Collector::new(config.collect_config());
     let mut changes = Vec::new();
     // A whole pass even for one process, whose slot depends on the others.
-    let census = discovery.pass(&mut changes)?;
+    let scan_stats = discovery.pass(&mut changes)?;
     if let Some(pid) = options.pid {
         discovery.examine(pid, &mut changes);
     }
@@ -52,13 +52,13 @@ pub fn run(options: &Options, config: &Config) -> Outcome {
     }
 
     let mut output = io::stdout().lock();
-    let blindness = census.blindness.filter(|_| entries.is_empty());
+    let no_targets_reason = scan_stats.no_targets_reason.filter(|_| entries.is_empty());
     if options.json {
         writeln!(output, "{}", serde_json::to_string_pretty(&entries)?)?;
-        if let Some(problem) = blindness {
+        if let Some(problem) = no_targets_reason {
             writeln!(io::stderr(), "warning: {}", printable(&problem.to_string()))?;
         }
-    } else if let Some(problem) = blindness {
+    } else if let Some(problem) = no_targets_reason {
         writeln!(output, "There is no target.")?;
         print_problem(&(&problem).into(), &mut output)?;
     } else {
@@ -67,7 +67,7 @@ pub fn run(options: &Options, config: &Config) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-fn print_table(entries: &[Entry], output: &mut impl Write) -> io::Result<()> {
+fn print_table(entries: &[TargetReport], output: &mut impl Write) -> io::Result<()> {
     let or_dash = |text: Option<&str>| printable(text.unwrap_or("-"));
     let heading = ["PID", "STATE", "SOURCE", "SERIES", "VERSION", "TARGET"].map(String::from);
     let rows = entries.iter().map(|entry| {
@@ -112,12 +112,12 @@ fn print_problem(problem: &Explanation, output: &mut impl Write) -> io::Result<(
     writeln!(output, "    remedy: {}", printable(&problem.remedy))
 }
 
-fn ignored(pid: u32, problem: &Problem) -> Entry {
-    Entry {
+fn ignored(pid: u32, problem: &Problem) -> TargetReport {
+    TargetReport {
         pid: Some(pid),
         name: Stat::of(pid).map(|stat| stat.command).unwrap_or_default(),
         state: "ignored",
         problems: vec![problem.into()],
-        ..Entry::default()
+        ..TargetReport::default()
     }
 }

@@ -1,8 +1,8 @@
 //! The command line.
 
+mod discovery_loop;
 mod dump;
 mod health;
-mod keeper;
 mod list;
 mod logging;
 #[cfg(test)]

@@ -13,8 +13,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{oneshot, watch};
 
 use super::Outcome;
-use super::keeper::{Keeper, Outputs};
-use crate::collect::{Collector, Vitals};
+use super::discovery_loop::{DiscoveryLoop, Outputs};
+use crate::collect::{Collector, SelfMetrics};
 use crate::config::{Config, Loaded};
 use crate::discovery::Discovery;
 use crate::export::otlp::Pusher;
@@ -22,7 +22,7 @@ use crate::http::{self, ListenAddress};
 
 /// `listen` overrides the file.
 pub fn run(file: Option<PathBuf>, listen: Option<ListenAddress>) -> Outcome {
-    crate::region::keep_heap_warm();
+    crate::region::tune_allocator();
     let runtime = runtime()?;
     let outcome = runtime.block_on(serve(file, listen));
     // A read that is stuck in the kernel must not hold up the exit.
@@ -46,18 +46,18 @@ async fn serve(file: Option<PathBuf>, listen: Option<ListenAddress>) -> Outcome 
     let mut hangup = signal(SignalKind::hangup())?;
     let Loaded {
         config,
-        gate,
+        access,
         transport,
     } = Config::load_for_serving(file.as_deref())?;
     let address = listen.as_ref().unwrap_or(&config.server.listen);
     if address.is_none() && transport.is_none() {
         return Err("there is no listener and nowhere to push; give an address, or set [otlp] or OTEL_EXPORTER_OTLP_ENDPOINT".into());
     }
-    let policy = config.policy();
-    let discovery = Discovery::new(&config.discovery, &policy.sources)?;
-    let collector = Arc::new(Collector::new(policy));
+    let collect_config = config.collect_config();
+    let discovery = Discovery::new(&config.discovery, &collect_config.sources)?;
+    let collector = Arc::new(Collector::new(collect_config));
     let sampler = Arc::clone(collector.sampler());
-    let vitals = Arc::new(Vitals::new(Arc::clone(&sampler)));
+    let self_metrics = Arc::new(SelfMetrics::new(Arc::clone(&sampler)));
 
     let listener = address.bind().await.map_err(|error| {
         format!("cannot listen on {address}: {error}; choose another with --web.listen-address")
@@ -70,34 +70,38 @@ async fn serve(file: Option<PathBuf>, listen: Option<ListenAddress>) -> Outcome 
 
     let (set_ready, ready) = watch::channel(false);
     let (set_stop, stop) = watch::channel(false);
-    let (set_gate, gate) = watch::channel(Arc::new(gate));
-    let (order, orders) = tokio::sync::mpsc::unbounded_channel();
+    let (set_access, access) = watch::channel(Arc::new(access));
+    let (push_config, push_configs) = tokio::sync::mpsc::unbounded_channel();
     let (ask_reload, reloads) = mpsc::channel();
-    let router = http::router(Arc::clone(&collector), Arc::clone(&vitals), ready.clone());
+    let router = http::router(
+        Arc::clone(&collector),
+        Arc::clone(&self_metrics),
+        ready.clone(),
+    );
     let server =
-        listener.map(|listener| tokio::spawn(http::serve(listener, router, gate, stop.clone())));
-    let pusher = Pusher::new(Arc::clone(&collector), Arc::clone(&vitals));
+        listener.map(|listener| tokio::spawn(http::serve(listener, router, access, stop.clone())));
+    let pusher = Pusher::new(Arc::clone(&collector), Arc::clone(&self_metrics));
     let waker = discovery.waker();
-    let keeper = Keeper {
+    let discovery_loop = DiscoveryLoop {
         discovery,
         collector,
-        vitals,
+        self_metrics,
         ready: set_ready,
         file,
         reloads,
         outputs: Outputs {
             listen: config.server.listen,
-            gate: set_gate,
-            order,
+            access: set_access,
+            push_config,
         },
     };
-    keeper.push_with(transport);
+    discovery_loop.push_with(transport);
 
-    let mut discovering = pin!(spawn("discovery", move || Err(keeper.run()))?);
+    let mut discovering = pin!(spawn("discovery", move || Err(discovery_loop.run()))?);
     let mut sampling = pin!(spawn("sampler", move || sampler.run())?);
     let mut pushing = pin!(spawn("otlp", move || {
         let runtime = runtime()?;
-        runtime.block_on(pusher.run(orders, ready, stop));
+        runtime.block_on(pusher.run(push_configs, ready, stop));
         runtime.shutdown_background();
         Ok(())
     })?);

@@ -1,18 +1,18 @@
 //! Owns each target's state, and turns the live set into one snapshot.
 
-mod allowance;
-mod catalog;
-mod departures;
-mod inputs;
-mod live;
-mod plan;
-mod process_series;
+mod ended_targets;
+mod family_registry;
 #[cfg(test)]
-mod reference;
-mod roster;
+mod metric_reference;
+mod per_target_limits;
+mod process_series;
+mod readers;
+mod registry;
+mod self_metrics;
+mod series_table;
 mod status;
 mod target;
-mod vitals;
+mod target_ids;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -20,22 +20,22 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 
-use self::catalog::Catalog;
-use self::departures::Departures;
-use self::live::Live;
-pub use self::roster::LabelSettings;
-use self::roster::Roster;
+use self::ended_targets::EndedTargets;
+use self::family_registry::FamilyRegistry;
+use self::registry::TargetRegistry;
+pub use self::self_metrics::{PushRecord, SelfMetrics};
 use self::target::Target;
-pub use self::vitals::{PushRecord, Vitals};
+pub use self::target_ids::LabelSettings;
+use self::target_ids::TargetIds;
 use crate::discovery::Change;
-use crate::model::{Family, Row, Snapshot, TargetSnapshot, Vocabulary};
+use crate::model::{Family, Row, SemconvMapping, Snapshot, TargetSnapshot};
 use crate::process;
 use crate::rules::{Rule, TargetRule};
 use crate::sampler::{self, Sampler};
 use crate::source::Sources;
 
 /// The part of the configuration that decides what is made of a finding.
-pub struct Policy {
+pub struct CollectConfig {
     pub sources: Sources,
     pub labels: LabelSettings,
     pub sampler: Arc<sampler::Settings>,
@@ -43,36 +43,36 @@ pub struct Policy {
     pub rules: Arc<[Rule]>,
 }
 
-impl Policy {
-    fn vocabularies(&self) -> Arc<[Vocabulary]> {
+impl CollectConfig {
+    fn semconv_mappings(&self) -> Arc<[SemconvMapping]> {
         self.sources
             .iter()
-            .map(|source| source.vocabulary())
+            .map(|source| source.semconv_mapping())
             .collect()
     }
 
-    fn catalog(&self) -> Catalog {
+    fn family_registry(&self) -> FamilyRegistry {
         let added = self.targets.iter().flat_map(TargetRule::label_names);
-        Catalog::new(
+        FamilyRegistry::new(
             fixed_families(&self.sources),
             added.map(Into::into).collect(),
-            self.sources.wishes.limits,
+            self.sources.options.limits,
         )
     }
 }
 
 pub struct Collector {
-    live: Mutex<Live>,
+    registry: Mutex<TargetRegistry>,
     sampler: Arc<Sampler>,
 }
 
 /// What the targets share.
 struct Commons {
-    policy: Policy,
-    catalog: Catalog,
-    roster: Roster,
-    vocabularies: Arc<[Vocabulary]>,
-    departures: Departures,
+    collect_config: CollectConfig,
+    family_registry: FamilyRegistry,
+    target_ids: TargetIds,
+    semconv_mappings: Arc<[SemconvMapping]>,
+    ended_targets: EndedTargets,
     sampler: Arc<Sampler>,
     /// When the daemon started, since boot.
     started: Duration,
@@ -83,15 +83,15 @@ struct Commons {
 }
 
 impl Collector {
-    pub fn new(policy: Policy) -> Self {
+    pub fn new(collect_config: CollectConfig) -> Self {
         let sampler = Arc::new(Sampler::default());
-        sampler.configure(Arc::clone(&policy.sampler));
+        sampler.configure(Arc::clone(&collect_config.sampler));
         let commons = Commons {
-            catalog: policy.catalog(),
-            roster: Roster::new(&policy.labels),
-            vocabularies: policy.vocabularies(),
-            departures: Departures::default(),
-            policy,
+            family_registry: collect_config.family_registry(),
+            target_ids: TargetIds::new(&collect_config.labels),
+            semconv_mappings: collect_config.semconv_mappings(),
+            ended_targets: EndedTargets::default(),
+            collect_config,
             sampler: Arc::clone(&sampler),
             started: process::since_boot(),
             configured: process::unix_seconds(),
@@ -99,7 +99,7 @@ impl Collector {
             read_failures: 0,
         };
         Self {
-            live: Mutex::new(Live::new(commons)),
+            registry: Mutex::new(TargetRegistry::new(commons)),
             sampler,
         }
     }
@@ -121,88 +121,93 @@ impl Collector {
         let (endings, mut arrivals): (Vec<_>, Vec<_>) =
             changes.into_iter().partition(|it| gone.contains(it.key()));
         arrivals.sort_by(|a, b| a.key().cmp(b.key()));
-        let mut live = self.live.lock();
-        let found = live.absorb(endings);
-        live.name(found);
+        let mut registry = self.registry.lock();
+        let found = registry.absorb(endings);
+        registry.name(found);
         let mut arrivals = arrivals.into_iter().peekable();
         while let Some(change) = arrivals.next() {
             if arrivals
                 .peek()
                 .is_none_or(|next| next.key() != change.key())
             {
-                let found = live.absorb([change]);
-                live.name(found);
-                MutexGuard::bump(&mut live);
+                let found = registry.absorb([change]);
+                registry.name(found);
+                MutexGuard::bump(&mut registry);
             }
         }
-        live.ration();
+        registry.fair_share();
     }
 
     /// `changes` are what discovery found under the new configuration. No scrape sees one
     /// without the other.
-    pub fn reconfigure(&self, policy: Policy, changes: impl IntoIterator<Item = Change>) {
-        let live = &mut *self.live.lock();
-        let Live {
+    pub fn reconfigure(
+        &self,
+        collect_config: CollectConfig,
+        changes: impl IntoIterator<Item = Change>,
+    ) {
+        let registry = &mut *self.registry.lock();
+        let TargetRegistry {
             targets, commons, ..
-        } = live;
-        let is_renamed = policy.labels != commons.policy.labels;
+        } = registry;
+        let is_renamed = collect_config.labels != commons.collect_config.labels;
         targets
             .values_mut()
             .for_each(|target| target.withdraw(is_renamed, commons));
         if is_renamed {
-            commons.roster = Roster::new(&policy.labels);
+            commons.target_ids = TargetIds::new(&collect_config.labels);
         }
-        self.sampler.configure(Arc::clone(&policy.sampler));
+        self.sampler.configure(Arc::clone(&collect_config.sampler));
         commons.configured = process::unix_seconds();
-        commons.vocabularies = policy.vocabularies();
-        (commons.catalog, commons.policy) = (policy.catalog(), policy);
+        commons.semconv_mappings = collect_config.semconv_mappings();
+        (commons.family_registry, commons.collect_config) =
+            (collect_config.family_registry(), collect_config);
         targets
             .values_mut()
             .for_each(|target| target.reconfigure(commons));
-        live.absorb(changes);
-        live.name(live.targets.keys().cloned().collect());
-        live.ration();
+        registry.absorb(changes);
+        registry.name(registry.targets.keys().cloned().collect());
+        registry.fair_share();
     }
 
     /// Whether a snapshot would most likely be over within a millisecond or two, and waits for no thread.
     pub fn is_quick(&self) -> bool {
-        let are_few_and_quick = |live: MutexGuard<'_, Live>| {
-            live.targets.len() <= 8 && live.targets.values().all(Target::is_quick)
+        let are_few_and_quick = |registry: MutexGuard<'_, TargetRegistry>| {
+            registry.targets.len() <= 8 && registry.targets.values().all(Target::is_quick)
         };
-        self.live.try_lock().is_some_and(are_few_and_quick)
+        self.registry.try_lock().is_some_and(are_few_and_quick)
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        self.live.lock().tally().warnings().collect()
+        self.registry.lock().tally().warnings().collect()
     }
 
-    /// Whether the last values of targets that end are kept, until `take_departed` is called.
-    pub fn keep_departed(&self, is_wanted: bool) {
-        self.live.lock().commons.departures.is_wanted = is_wanted;
+    /// Whether the last values of targets that end are kept, until `take_ended` is called.
+    pub fn keep_ended(&self, is_wanted: bool) {
+        self.registry.lock().commons.ended_targets.is_wanted = is_wanted;
     }
 
-    pub fn take_departed(&self) -> Vec<TargetSnapshot> {
-        self.live.lock().commons.departures.take()
+    pub fn take_ended(&self) -> Vec<TargetSnapshot> {
+        self.registry.lock().commons.ended_targets.take()
     }
 
-    pub fn put_back_departed(&self, targets: Vec<TargetSnapshot>) {
-        self.live.lock().commons.departures.put_back(targets);
+    pub fn put_back_ended(&self, targets: Vec<TargetSnapshot>) {
+        self.registry.lock().commons.ended_targets.put_back(targets);
     }
 
     /// Reads one target alone. `None` if none is served under that ID.
     pub fn snapshot_of(&self, id: &str) -> Option<Snapshot> {
-        let live = &mut *self.live.lock();
-        let read = live.read_one(id)?;
-        Some(live.commons.snapshot(vec![read]))
+        let registry = &mut *self.registry.lock();
+        let read = registry.read_one(id)?;
+        Some(registry.commons.snapshot(vec![read]))
     }
 
     /// Reads every target. Those not reached by `deadline` are down, with `timeout`.
     pub fn snapshot(&self, deadline: Option<Instant>) -> Snapshot {
-        let live = &mut *self.live.lock();
-        let snapshots = live.read_all(deadline);
+        let registry = &mut *self.registry.lock();
+        let snapshots = registry.read_all(deadline);
         Snapshot {
-            matches: live.tally(),
-            ..live.commons.snapshot(snapshots)
+            matches: registry.tally(),
+            ..registry.commons.snapshot(snapshots)
         }
     }
 }
@@ -213,9 +218,9 @@ impl Commons {
             targets,
             read_failures: self.read_failures,
             configured: self.configured,
-            departures_lost: self.departures.lost,
-            native_histograms: self.policy.sampler.native_histograms,
-            vocabularies: Arc::clone(&self.vocabularies),
+            ended_targets_lost: self.ended_targets.lost,
+            native_histograms: self.collect_config.sampler.native_histograms,
+            semconv_mappings: Arc::clone(&self.semconv_mappings),
             ..Snapshot::default()
         }
     }
@@ -226,7 +231,7 @@ fn fixed_families(sources: &Sources) -> impl Iterator<Item = &'static Family> {
         process::families::ALL,
         sampler::FAMILIES,
         status::FAMILIES,
-        vitals::FAMILIES,
+        self_metrics::FAMILIES,
     ];
     let theirs = sources.iter().flat_map(|source| source.families());
     theirs.chain(ours.into_iter().flatten().copied())
@@ -236,12 +241,12 @@ fn fixed_families(sources: &Sources) -> impl Iterator<Item = &'static Family> {
 mod tests {
     use super::*;
     use crate::discovery::TargetKey;
-    use crate::discovery::{Place, open_saved};
+    use crate::discovery::{Location, open_saved};
     use crate::model::{Reason, State};
 
     #[test]
     fn a_target_past_the_deadline_is_down_for_that_scrape_only() {
-        let policy = Policy {
+        let collect_config = CollectConfig {
             sources: Sources::new(Default::default(), Default::default()),
             labels: LabelSettings::default(),
             sampler: Arc::default(),
@@ -254,11 +259,11 @@ mod tests {
         );
         let key = TargetKey {
             born: Duration::ZERO,
-            place: Place::Path(path.into()),
+            place: Location::Path(path.into()),
         };
-        let finding = open_saved(path.as_ref(), &policy.sources).unwrap();
-        let collector = Collector::new(policy);
-        collector.apply([Change::Found(key, Box::new(finding))]);
+        let discovered = open_saved(path.as_ref(), &collect_config.sources).unwrap();
+        let collector = Collector::new(collect_config);
+        collector.apply([Change::Found(key, Box::new(discovered))]);
 
         let late = collector.snapshot(Some(Instant::now())).targets.remove(0);
         assert_eq!(

@@ -64,8 +64,8 @@ impl Status {
             return;
         }
         let before = before.filter(|before| before.state.is_served());
-        let Identity { id, subject, .. } = &*self.identity;
-        let (id, pid, source) = (id.as_str(), subject.pid, subject.source.as_str());
+        let Identity { id, info, .. } = &*self.identity;
+        let (id, pid, source) = (id.as_str(), info.pid, info.source.as_str());
         if self.state == State::Up && before.is_none_or(|before| before.state != State::Up) {
             tracing::info!(id, pid, source, "target is up");
         }
@@ -91,19 +91,16 @@ fn reasons(problems: &[Problem]) -> BTreeSet<Reason> {
 }
 
 fn info_labels(identity: &Identity) -> Labels {
-    let subject = &identity.subject;
+    let info = &identity.info;
     let facts = [
-        ("source", Some(subject.source.clone())),
-        ("version", subject.version.clone()),
-        ("pid", subject.pid.map(|pid| pid.to_string())),
-        ("container_id", subject.placement.container_id.clone()),
-        ("pod_uid", subject.placement.pod_uid.clone()),
+        ("source", Some(info.source.clone())),
+        ("version", info.version.clone()),
+        ("pid", info.pid.map(|pid| pid.to_string())),
+        ("container_id", info.placement.container_id.clone()),
+        ("pod_uid", info.placement.pod_uid.clone()),
         (
             "path",
-            subject
-                .path
-                .as_ref()
-                .map(|path| path.to_string_lossy().into()),
+            info.path.as_ref().map(|path| path.to_string_lossy().into()),
         ),
     ];
     let is_identity = |name: &str| identity.labels.iter().any(|(other, _)| other == name);

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Commons;
-use super::inputs::Inputs;
-use super::plan::Plan;
+use super::readers::Readers;
+use super::series_table::SeriesTable;
 use super::status::Status;
-use crate::discovery::Finding;
+use crate::discovery::DiscoveredTarget;
 use crate::model::{
-    About, Identity, Matches, Problem, Reason, Section, State, Subject, TargetSnapshot, names,
+    Identity, Matches, Problem, ReaderInfo, Reason, Section, State, TargetInfo, TargetSnapshot,
+    names,
 };
 use crate::process::unix_seconds;
 use crate::rules::{self, Choice};
@@ -19,68 +20,69 @@ const MEASURING_PERIOD: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct Target {
-    finding: Finding,
+    discovered: DiscoveredTarget,
     /// What its regions have told. It stands while they cannot be read.
-    told: About,
+    reader_info: ReaderInfo,
     choice: Choice,
-    inputs: Inputs,
-    plan: Plan,
+    inputs: Readers,
+    table: SeriesTable,
     status: Option<Status>,
     /// While `limits.series` has no room for it, the lines that it wanted. Its regions are closed.
-    crowded_out: Option<usize>,
+    over_series_limit: Option<usize>,
     /// When to see whether it still wants as many. `None` for the next read.
     next_measuring: Option<Instant>,
     read_time: Duration,
 }
 
 impl Target {
-    pub fn update(&mut self, finding: Finding, commons: &Commons) {
-        self.finding = finding;
+    pub fn update(&mut self, discovered: DiscoveredTarget, commons: &Commons) {
+        self.discovered = discovered;
         self.choose(commons);
         self.next_measuring = None;
-        if self.crowded_out.is_none() {
-            self.inputs.open(&self.finding, commons);
+        if self.over_series_limit.is_none() {
+            self.inputs.open(&self.discovered, commons);
         }
     }
 
-    pub fn subject(&self) -> &Subject {
-        &self.choice.subject
+    pub fn info(&self) -> &TargetInfo {
+        &self.choice.info
     }
 
     /// The lines of a scrape that it wants.
     pub fn claim(&self) -> usize {
-        self.crowded_out.unwrap_or(self.plan.lines)
+        self.over_series_limit.unwrap_or(self.table.lines)
     }
 
     /// True if that is a change.
     pub fn grant(&mut self, is_granted: bool, commons: &mut Commons) -> bool {
-        let is_change = is_granted != self.crowded_out.is_none();
+        let is_change = is_granted != self.over_series_limit.is_none();
         if is_change && is_granted {
-            self.plan.lines = self.crowded_out.take().unwrap_or(0);
-            self.inputs.open(&self.finding, commons);
+            self.table.lines = self.over_series_limit.take().unwrap_or(0);
+            self.inputs.open(&self.discovered, commons);
         } else if is_change {
-            self.crowd_out(commons);
+            self.evict(commons);
         }
         is_change
     }
 
-    fn crowd_out(&mut self, commons: &mut Commons) {
-        self.crowded_out = Some(self.plan.lines);
+    fn evict(&mut self, commons: &mut Commons) {
+        self.over_series_limit = Some(self.table.lines);
         self.next_measuring = Some(Instant::now() + MEASURING_PERIOD);
         self.inputs.close();
-        self.plan.release(&mut commons.catalog);
+        self.table.release(&mut commons.family_registry);
     }
 
     fn measure_again(&mut self, commons: &mut Commons) {
         let unheard = &mut Vec::new();
-        self.inputs.open(&self.finding, commons);
+        self.inputs.open(&self.discovered, commons);
         let mut readings = self.inputs.read_regions(commons, unheard);
-        if let Some(usage) = self.inputs.measure(&self.finding) {
+        if let Some(usage) = self.inputs.measure(&self.discovered) {
             self.inputs
                 .read_process(usage, commons, &mut readings, unheard);
         }
-        self.plan.arrange(readings, &mut commons.catalog, unheard);
-        self.crowd_out(commons);
+        self.table
+            .arrange(readings, &mut commons.family_registry, unheard);
+        self.evict(commons);
     }
 
     pub fn is_quick(&self) -> bool {
@@ -94,21 +96,21 @@ impl Target {
 
     /// Before the catalog, or with `is_renamed` the roster too, is replaced.
     pub fn withdraw(&mut self, is_renamed: bool, commons: &mut Commons) {
-        self.plan.release(&mut commons.catalog);
+        self.table.release(&mut commons.family_registry);
         self.status.take_if(|_| is_renamed);
     }
 
     pub fn reconfigure(&mut self, commons: &Commons) {
-        self.crowded_out = None;
-        self.inputs.reopen(&self.finding, commons);
+        self.over_series_limit = None;
+        self.inputs.reopen(&self.discovered, commons);
         self.choose(commons);
-        self.inputs.open(&self.finding, commons);
+        self.inputs.open(&self.discovered, commons);
     }
 
     /// `None` if the process has ended, in which case the target has retired.
     pub fn read(&mut self, commons: &mut Commons) -> Option<TargetSnapshot> {
         let started = Instant::now();
-        if self.crowded_out.is_some() && self.next_measuring.is_none_or(|it| it <= started) {
+        if self.over_series_limit.is_some() && self.next_measuring.is_none_or(|it| it <= started) {
             self.measure_again(commons);
         }
         let (snapshot, is_alive) = self.take_reading(commons);
@@ -124,7 +126,7 @@ impl Target {
     /// For a target that discovery has seen end. Its regions are still open, even if deleted.
     pub fn retire(&mut self, commons: &mut Commons) {
         let last = commons
-            .departures
+            .ended_targets
             .is_wanted
             .then(|| self.take_reading(commons).0);
         self.leave(last.flatten(), commons);
@@ -132,27 +134,28 @@ impl Target {
 
     /// With whether the process lives. Of a dead one, only what is worth a last push.
     fn take_reading(&mut self, commons: &mut Commons) -> (Option<TargetSnapshot>, bool) {
-        let mut problems = self.finding.problems.clone();
+        let mut problems = self.discovered.problems.clone();
         let mut readings = self.inputs.read_regions(commons, &mut problems);
         let has_read = readings.iter().any(Option::is_some);
         // After the regions, so that what was read is known to be a living process's.
-        let usage = self.inputs.measure(&self.finding);
+        let usage = self.inputs.measure(&self.discovered);
         let is_alive = !matches!(usage, Some(Ok(None)));
         // A successor with the same pid may have taken over the file.
-        let about = readings
+        let info = readings
             .iter()
             .flatten()
             .next()
-            .map(|it| &it.resolved.schema.about);
-        let is_usurped =
-            about.is_some_and(|it| self.told.started.is_some() && it.started != self.told.started);
-        if !is_alive && (!commons.departures.is_wanted || is_usurped || !has_read) {
+            .map(|it| &it.resolved.schema.info);
+        let has_new_writer = info.is_some_and(|it| {
+            self.reader_info.started.is_some() && it.started != self.reader_info.started
+        });
+        if !is_alive && (!commons.ended_targets.is_wanted || has_new_writer || !has_read) {
             return (None, false);
         }
-        if self.listen(&readings) {
+        if self.update_reader_info(&readings) {
             // Its name may bring other rules.
             self.choose(commons);
-            problems.clone_from(&self.finding.problems);
+            problems.clone_from(&self.discovered.problems);
             readings = self.inputs.read_regions(commons, &mut problems);
         }
         if self.choice.is_excluded {
@@ -160,7 +163,7 @@ impl Target {
             if has_read {
                 self.inputs.close();
             }
-            self.plan.release(&mut commons.catalog);
+            self.table.release(&mut commons.family_registry);
             return (
                 Some(self.report(State::Excluded, Vec::new(), None, commons)),
                 is_alive,
@@ -170,15 +173,15 @@ impl Target {
             self.inputs
                 .read_process(usage, commons, &mut readings, &mut problems);
         }
-        problems.extend(self.crowded_out.map(|lines| {
-            let limit = commons.catalog.limits.series;
+        problems.extend(self.over_series_limit.map(|lines| {
+            let limit = commons.family_registry.limits.series;
             let cause = format!("its {lines} series would make over {limit} in all, and its user or container has the most");
             Problem::past_limit("series", cause)
         }));
-        let state = self.judge(has_read, &problems);
-        let section = (state.is_served() && self.crowded_out.is_none()).then(|| {
-            self.plan
-                .arrange(readings, &mut commons.catalog, &mut problems)
+        let state = self.derive_state(has_read, &problems);
+        let section = (state.is_served() && self.over_series_limit.is_none()).then(|| {
+            self.table
+                .arrange(readings, &mut commons.family_registry, &mut problems)
         });
         (
             Some(self.report(state, problems, section, commons)),
@@ -206,12 +209,12 @@ impl Target {
 
     fn leave(&mut self, last: Option<TargetSnapshot>, commons: &mut Commons) {
         if let Some(last) = last.filter(|it| it.state == State::Up) {
-            commons.departures.add(last);
+            commons.ended_targets.add(last);
         }
-        self.plan.release(&mut commons.catalog);
+        self.table.release(&mut commons.family_registry);
         if let Some(status) = self.status.take().filter(|it| it.state.is_served()) {
-            commons.roster.release(&status.identity);
-            let (id, pid) = (status.identity.id.as_str(), self.finding.subject.pid);
+            commons.target_ids.release(&status.identity);
+            let (id, pid) = (status.identity.id.as_str(), self.discovered.info.pid);
             tracing::info!(id, pid, "target is gone");
         }
     }
@@ -221,53 +224,53 @@ impl Target {
             .matched
             .iter()
             .for_each(|&index| matches.targets[index] += 1);
-        self.plan
+        self.table
             .matches()
             .for_each(|(index, series)| matches.rules[index] += series);
     }
 
     /// True if the first region that could be read tells something new.
-    fn listen(&mut self, readings: &[Option<Reading>]) -> bool {
-        let about = readings
+    fn update_reader_info(&mut self, readings: &[Option<Reading>]) -> bool {
+        let info = readings
             .iter()
             .flatten()
             .next()
-            .map(|it| &it.resolved.schema.about);
-        let news = about.filter(|&about| *about != self.told);
-        news.map(|about| self.told.clone_from(about)).is_some()
+            .map(|it| &it.resolved.schema.info);
+        let news = info.filter(|&info| *info != self.reader_info);
+        news.map(|info| self.reader_info.clone_from(info)).is_some()
     }
 
     fn choose(&mut self, commons: &Commons) {
-        let found = &self.finding.subject;
-        let found = Subject {
-            name: names::shorten(self.told.program.as_ref().unwrap_or(&found.name)).into(),
+        let found = &self.discovered.info;
+        let found = TargetInfo {
+            name: names::shorten(self.reader_info.program.as_ref().unwrap_or(&found.name)).into(),
             version: self
-                .told
+                .reader_info
                 .version
                 .as_deref()
                 .map(|it| names::shorten(it).into()),
-            runtime: self.told.runtime.clone(),
-            started: self.told.started.or(found.started),
+            runtime: self.reader_info.runtime.clone(),
+            started: self.reader_info.started.or(found.started),
             // A command line is whole, where a region may have cut it.
-            looked_up: [&found.looked_up[..], &self.told.looked_up[..]].concat(),
+            looked_up: [&found.looked_up[..], &self.reader_info.looked_up[..]].concat(),
             ..found.clone()
         };
-        self.choice = rules::choose(&commons.policy.targets, &found);
+        self.choice = rules::choose(&commons.collect_config.targets, &found);
         self.inputs
-            .set_up(&self.finding, &self.choice.subject, commons);
+            .set_up(&self.discovered, &self.choice.info, commons);
     }
 
-    fn judge(&self, has_read: bool, problems: &[Problem]) -> State {
+    fn derive_state(&self, has_read: bool, problems: &[Problem]) -> State {
         let mut reasons = problems.iter().map(|problem| problem.reason);
         let is_young = || {
-            self.finding
+            self.discovered
                 .quiet_until
                 .is_some_and(|end| Instant::now() < end)
         };
         let was_served = self.status.as_ref().is_some_and(|it| it.state.is_served());
-        if self.finding.is_refused {
+        if self.discovered.is_refused {
             State::Refused
-        } else if self.finding.is_stale {
+        } else if self.discovered.is_stale {
             State::Stale
         } else if has_read {
             match reasons.any(|reason| reason == Reason::Corrupt) {
@@ -295,7 +298,7 @@ impl Target {
             Some(status)
                 if status.state == state
                     && *status.problems == *problems
-                    && status.identity.subject == self.choice.subject =>
+                    && status.identity.info == self.choice.info =>
             {
                 status
             }
@@ -323,17 +326,17 @@ impl Target {
     fn identify(&self, state: State, before: Option<&Status>, commons: &mut Commons) -> Identity {
         let enrolled = before.filter(|before| before.state.is_served());
         let enrolled = enrolled.map(|before| &*before.identity);
-        let subject = self.choice.subject.clone();
+        let info = self.choice.info.clone();
         if state.is_served() {
-            return commons.roster.enrol(subject, enrolled);
+            return commons.target_ids.assign(info, enrolled);
         }
         if let Some(identity) = enrolled {
-            commons.roster.release(identity);
+            commons.target_ids.release(identity);
         }
         Identity {
-            id: subject.name.clone(),
+            id: info.name.clone(),
             labels: Vec::new(),
-            subject,
+            info,
         }
     }
 }

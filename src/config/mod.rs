@@ -15,7 +15,7 @@ pub use self::error::ConfigError;
 use self::tables::tables;
 use crate::export::otlp;
 use crate::model::Limits;
-use crate::source::{self, Sources, Wishes, hotspot, xtensa};
+use crate::source::{self, ReaderOptions, Sources, hotspot, xtensa};
 use crate::{collect, discovery, http, rules, sampler};
 
 const MAX_SIZE: u64 = 1 << 20;
@@ -47,7 +47,7 @@ fn devices<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<xtensa::Set
 /// A configuration, with the files and variables that it refers to.
 pub struct Loaded {
     pub config: Config,
-    pub gate: http::Gate,
+    pub access: http::AccessControl,
     pub transport: Option<otlp::Transport>,
 }
 
@@ -57,7 +57,7 @@ impl Config {
         let variable = |name: &str| Some(std::env::var_os(name)?.to_string_lossy().into());
         let options = otlp::Options::resolve(config.otlp.as_ref(), &variable)?;
         Ok(Loaded {
-            gate: http::Gate::new(&config.server)?,
+            access: http::AccessControl::new(&config.server)?,
             transport: options.map(otlp::Transport::new).transpose()?,
             config,
         })
@@ -100,21 +100,21 @@ impl Config {
         for lookup in self.target.iter().flat_map(rules::TargetRule::lookups) {
             lookups.extend((!lookups.contains(lookup)).then(|| lookup.clone()));
         }
-        let wishes = Wishes {
+        let options = ReaderOptions {
             limits: self.limits,
             raw_counters: !self.rule.is_empty(),
             lookups: lookups.into(),
-            leaves_devices_alone: false,
+            no_device_access: false,
         };
         let settings = source::Settings {
             hotspot: self.hotspot,
             xtensa: self.xtensa.clone(),
         };
-        Sources::new(settings, wishes)
+        Sources::new(settings, options)
     }
 
-    pub fn policy(&self) -> collect::Policy {
-        collect::Policy {
+    pub fn collect_config(&self) -> collect::CollectConfig {
+        collect::CollectConfig {
             sources: self.sources(),
             labels: self.labels.clone(),
             sampler: Arc::new(self.sampler.clone()),

@@ -3,30 +3,30 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use super::{Change, Finding, Place, TargetKey};
+use super::{Change, DiscoveredTarget, Location, TargetKey};
 use crate::source::Sources;
 
 /// How long a device may take to open, and to read what a log holds already.
 const GRACE: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
-pub struct Devices(BTreeSet<TargetKey>);
+pub struct DeviceTracker(BTreeSet<TargetKey>);
 
-impl Devices {
+impl DeviceTracker {
     pub fn publish(&mut self, sources: &Sources, changes: &mut Vec<Change>) {
         let mut gone = std::mem::take(&mut self.0);
         for source in sources.iter() {
-            for device in source.devices(&sources.wishes) {
+            for device in source.devices(&sources.options) {
                 let key = TargetKey {
                     born: Duration::ZERO,
-                    place: Place::Device(device.settings),
+                    place: Location::Device(device.settings),
                 };
                 if !gone.remove(&key) {
-                    let mut finding = Finding::at_path(device.path, Some(source));
-                    finding.subject.name = device.name;
-                    finding.inlet = Some((device.open)());
-                    finding.quiet_until = Some(Instant::now() + GRACE);
-                    changes.push(Change::Found(key.clone(), Box::new(finding)));
+                    let mut discovered = DiscoveredTarget::at_path(device.path, Some(source));
+                    discovered.info.name = device.name;
+                    discovered.inlet = Some((device.open)());
+                    discovered.quiet_until = Some(Instant::now() + GRACE);
+                    changes.push(Change::Found(key.clone(), Box::new(discovered)));
                 }
                 self.0.insert(key);
             }

@@ -9,18 +9,18 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 
-use super::processes::Processes;
-use super::survey::{Content, Entry, Survey, survey};
-use super::workplaces::Workplace;
-use super::{Change, Finding, Place, Settings, TargetKey};
+use super::listing::{Content, ListedFile, Listing, listing};
+use super::pool_directory::PoolDirectory;
+use super::process_scanner::ProcessScanner;
+use super::{Change, DiscoveredTarget, Location, Settings, TargetKey};
 use crate::model::{Problem, Reason};
 use crate::process;
-use crate::region::{Errand, FileId, OpenError};
+use crate::region::{BlockingCall, FileId, OpenError};
 use crate::source::Sources;
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
-pub struct Directories {
+pub struct DirectoryScanner {
     sources: Sources,
     listed: Vec<Listed>,
     sees_whole_host: bool,
@@ -31,37 +31,37 @@ pub struct Directories {
 #[derive(Default)]
 struct Listed {
     path: PathBuf,
-    errand: Errand,
-    survey: Arc<Survey>,
+    blocking_call: BlockingCall,
+    listing: Arc<Listing>,
     /// A listing that takes too long for one pass serves the next.
-    latest: Arc<Mutex<Option<Survey>>>,
+    latest: Arc<Mutex<Option<Listing>>>,
     /// Once we have seen a writer of this directory, a file without one is stale, unless it changes.
     writers_are_visible: bool,
     /// Of each file that no visible process maps.
-    pulses: HashMap<FileId, Pulse>,
+    hashes: HashMap<FileId, ContentHash>,
 }
 
-enum Pulse {
+enum ContentHash {
     /// With a hash of the content.
-    Still(u64),
-    Beating,
+    Unchanged(u64),
+    Changing,
 }
 
-impl Pulse {
-    fn take(entry: &Entry, before: Option<&Self>) -> Option<Self> {
+impl ContentHash {
+    fn take(entry: &ListedFile, before: Option<&Self>) -> Option<Self> {
         const LENGTH: usize = 64 << 10;
         let Content::Region(region) = &entry.content else {
             return None;
         };
         let now = FxBuildHasher.hash_one(region.file.copy(LENGTH).ok()?);
         Some(match before {
-            Some(&Self::Still(then)) if then != now => Self::Beating,
-            _ => Self::Still(now),
+            Some(&Self::Unchanged(then)) if then != now => Self::Changing,
+            _ => Self::Unchanged(now),
         })
     }
 }
 
-impl Directories {
+impl DirectoryScanner {
     pub fn new(settings: &Settings, sources: Sources) -> Self {
         let mut directories = Self {
             sources: sources.clone(),
@@ -91,85 +91,85 @@ impl Directories {
         Some(&self.listed.first()?.path)
     }
 
-    pub fn workplaces(&self) -> impl Iterator<Item = &Workplace> {
-        self.listed.iter().flat_map(|it| &it.survey.workplace)
+    pub fn pool_directories(&self) -> impl Iterator<Item = &PoolDirectory> {
+        self.listed.iter().flat_map(|it| &it.listing.pool_directory)
     }
 
     /// Lists each directory. True if a region has appeared.
-    pub fn survey(&mut self) -> bool {
+    pub fn listing(&mut self) -> bool {
         let mut has_news = false;
         for listed in &mut self.listed {
             let (path, sources) = (listed.path.clone(), self.sources.clone());
-            let previous = Arc::clone(&listed.survey);
+            let previous = Arc::clone(&listed.listing);
             let latest = Arc::clone(&listed.latest);
             let job = move || {
-                let survey = survey(&path, &sources, &previous);
-                *latest.lock() = Some(survey);
+                let listing = listing(&path, &sources, &previous);
+                *latest.lock() = Some(listing);
             };
-            let failure = listed.errand.run(PATIENCE, job).err();
-            let now = listed.latest.lock().take().unwrap_or_else(|| Survey {
+            let failure = listed.blocking_call.run(TIMEOUT, job).err();
+            let now = listed.latest.lock().take().unwrap_or_else(|| Listing {
                 problem: failure.map(|it| OpenError::from(it).into_problem(listed.path.display())),
-                ..Survey::clone(&listed.survey)
+                ..Listing::clone(&listed.listing)
             });
             has_news |= now.entries.iter().any(|(path, entry)| {
-                let before = listed.survey.entries.get(path).map(|before| before.id);
+                let before = listed.listing.entries.get(path).map(|before| before.id);
                 matches!(entry.content, Content::Region(_)) && before != Some(entry.id)
             });
-            listed.survey = Arc::new(now);
+            listed.listing = Arc::new(now);
         }
         has_news
     }
 
-    pub fn publish(&mut self, processes: &mut Processes, changes: &mut Vec<Change>) {
+    pub fn publish(&mut self, processes: &mut ProcessScanner, changes: &mut Vec<Change>) {
         let orphans = processes.take_orphans();
         if self.listed.is_empty() && self.published.is_empty() {
             return;
         }
         let denied: HashSet<_> = processes.denied_inner_pids().collect();
-        let mut findings = BTreeMap::new();
+        let mut found = BTreeMap::new();
         let mut seen = HashSet::new();
         for listed in &mut self.listed {
-            let survey = &listed.survey;
+            let listing = &listed.listing;
             let had_a_writer =
-                |entry: &Entry| processes.owns(entry.id) || orphans.contains(&entry.id);
-            listed.writers_are_visible |= survey.entries.values().any(had_a_writer)
-                || (self.sees_whole_host && survey.is_our_runtimes_home);
+                |entry: &ListedFile| processes.owns(entry.id) || orphans.contains(&entry.id);
+            listed.writers_are_visible |= listing.entries.values().any(had_a_writer)
+                || (self.sees_whole_host && listing.is_our_runtimes_home);
 
-            if let Some(problem) = &survey.problem {
-                let mut finding = Finding::at_path(listed.path.clone(), None);
-                finding.problems.push(problem.clone());
-                findings.insert(key(&listed.path, Duration::ZERO), (None, finding));
+            if let Some(problem) = &listing.problem {
+                let mut discovered = DiscoveredTarget::at_path(listed.path.clone(), None);
+                discovered.problems.push(problem.clone());
+                found.insert(key(&listed.path, Duration::ZERO), (None, discovered));
             }
-            let mut pulses = std::mem::take(&mut listed.pulses);
-            for (path, entry) in &survey.entries {
+            let mut hashes = std::mem::take(&mut listed.hashes);
+            for (path, entry) in &listing.entries {
                 if processes.owns(entry.id) || !seen.insert(entry.id) {
                     continue;
                 }
                 let writer_may_hide =
                     (self.sources.claim(path)).is_some_and(|(_, pid)| denied.contains(&pid));
                 let seems_stale = listed.writers_are_visible && !writer_may_hide;
-                let pulse = match pulses.remove(&entry.id) {
-                    None => Pulse::take(entry, None),
-                    Some(still @ Pulse::Still(_)) if seems_stale => {
-                        Pulse::take(entry, Some(&still))
+                let hash = match hashes.remove(&entry.id) {
+                    None => ContentHash::take(entry, None),
+                    Some(still @ ContentHash::Unchanged(_)) if seems_stale => {
+                        ContentHash::take(entry, Some(&still))
                     }
                     known => known,
                 };
-                let is_stale = seems_stale && !matches!(pulse, Some(Pulse::Beating));
-                listed.pulses.extend(pulse.map(|pulse| (entry.id, pulse)));
-                if let Some(finding) = file_finding(path, entry, is_stale) {
-                    findings.insert(key(path, entry.born), (Some(entry.id), finding));
+                let is_stale = seems_stale && !matches!(hash, Some(ContentHash::Changing));
+                listed.hashes.extend(hash.map(|hash| (entry.id, hash)));
+                if let Some(discovered) = discovered_file(path, entry, is_stale) {
+                    found.insert(key(path, entry.born), (Some(entry.id), discovered));
                 }
             }
         }
 
         let before = std::mem::take(&mut self.published);
-        let gone = before.keys().filter(|key| !findings.contains_key(key));
+        let gone = before.keys().filter(|key| !found.contains_key(key));
         changes.extend(gone.cloned().map(Change::Gone));
-        for (key, (id, finding)) in findings {
-            let summary = (id, finding.problems.clone());
+        for (key, (id, discovered)) in found {
+            let summary = (id, discovered.problems.clone());
             if before.get(&key) != Some(&summary) {
-                changes.push(Change::Found(key.clone(), Box::new(finding)));
+                changes.push(Change::Found(key.clone(), Box::new(discovered)));
             }
             self.published.insert(key, summary);
         }
@@ -179,11 +179,11 @@ impl Directories {
 fn key(path: &Path, born: Duration) -> TargetKey {
     TargetKey {
         born,
-        place: Place::Path(path.into()),
+        place: Location::Path(path.into()),
     }
 }
 
-fn file_finding(path: &Path, entry: &Entry, is_stale: bool) -> Option<Finding> {
+fn discovered_file(path: &Path, entry: &ListedFile, is_stale: bool) -> Option<DiscoveredTarget> {
     let (source, region, problem) = match &entry.content {
         Content::Other(..) => return None,
         Content::Refused(source, problem) => (source, None, problem.clone()),
@@ -196,20 +196,20 @@ fn file_finding(path: &Path, entry: &Entry, is_stale: bool) -> Option<Finding> {
             (&region.source, Some(region.clone()), problem)
         }
     };
-    let mut finding = Finding::at_path(path.into(), Some(source));
+    let mut discovered = DiscoveredTarget::at_path(path.into(), Some(source));
     let FileId { device, inode } = entry.id;
-    finding.subject.fingerprint = format!("{device}/{inode}/{:?}", entry.born);
-    finding.subject.started = Some(entry.born.as_secs_f64()).filter(|&born| born > 0.0);
-    finding.is_stale = is_stale;
+    discovered.info.fingerprint = format!("{device}/{inode}/{:?}", entry.born);
+    discovered.info.started = Some(entry.born.as_secs_f64()).filter(|&born| born > 0.0);
+    discovered.is_stale = is_stale;
     if is_stale {
-        finding.problems.push(Problem::new(
+        discovered.problems.push(Problem::new(
             Reason::NoRegion,
             "no process has this file mapped, it does not change, and this directory's writers are visible",
             "none if its writer has ended; to serve it anyway, set discovery.processes = false",
         ));
     } else {
-        finding.regions.extend(region);
-        finding.problems.push(problem);
+        discovered.regions.extend(region);
+        discovered.problems.push(problem);
     }
-    Some(finding)
+    Some(discovered)
 }

@@ -4,24 +4,24 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
-use super::close_up::CloseUp;
 use super::pools::Worker;
-use super::{Finding, Region};
-use crate::model::Subject;
+use super::process_details::ProcessDetails;
+use super::{DiscoveredTarget, Region};
+use crate::model::TargetInfo;
 use crate::process::{Credentials, Maps, Process, Stat};
 use crate::source::Sources;
 
-pub enum Verdict {
+pub enum Inspection {
     Unrelated,
     /// It maps the region of the process that it was forked from.
-    Heir,
+    ForkedChild,
     /// Its mappings are closed to us. It is a target if its name or threads are those of a runtime.
-    Denied(Credentials, Option<Box<Finding>>),
-    Target(Box<Finding>),
+    Denied(Credentials, Option<Box<DiscoveredTarget>>),
+    Target(Box<DiscoveredTarget>),
 }
 
 /// A process can work for several applications, but not for any number.
-const MAX_WORKPLACES: usize = 4;
+const MAX_POOLS: usize = 4;
 
 /// May block for as long as the process's file systems do. `known` regions are not reopened,
 /// since their files may have been deleted meanwhile.
@@ -30,7 +30,7 @@ pub fn inspect(
     stat: Stat,
     sources: &Sources,
     known: &[Region],
-) -> io::Result<(Verdict, Vec<Worker>)> {
+) -> io::Result<(Inspection, Vec<Worker>)> {
     let maps = match process.maps() {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
             return Ok((denied(process, stat, sources)?, Vec::new()));
@@ -38,11 +38,14 @@ pub fn inspect(
         outcome => outcome?,
     };
     let (workers, problem) = workers(&process, &stat, sources, &maps)?;
-    let verdict = match (judge(process, stat, sources, known, &maps)?, problem) {
-        (Verdict::Unrelated, Some(finding)) => Verdict::Target(finding),
-        (verdict, _) => verdict,
+    let inspection = match (
+        inspect_regions(process, stat, sources, known, &maps)?,
+        problem,
+    ) {
+        (Inspection::Unrelated, Some(discovered)) => Inspection::Target(discovered),
+        (inspection, _) => inspection,
     };
-    Ok((verdict, workers))
+    Ok((inspection, workers))
 }
 
 /// Its part in each directory whose files it maps. If one is closed to us, it is a target that
@@ -52,13 +55,13 @@ fn workers(
     stat: &Stat,
     sources: &Sources,
     maps: &Maps,
-) -> io::Result<(Vec<Worker>, Option<Box<Finding>>)> {
+) -> io::Result<(Vec<Worker>, Option<Box<DiscoveredTarget>>)> {
     let mut by_directory: BTreeMap<_, (_, Vec<_>)> = BTreeMap::new();
     for file in maps.shared.iter().filter(|it| !it.deleted) {
         if let Some(source) = file
             .path
             .file_name()
-            .and_then(|it| sources.claim_member(it))
+            .and_then(|it| sources.source_of_worker_file(it))
         {
             by_directory
                 .entry(file.path.parent())
@@ -68,57 +71,58 @@ fn workers(
         }
     }
     let (mut workers, mut closed) = (Vec::new(), None);
-    for (source, files) in by_directory.into_values().take(MAX_WORKPLACES) {
-        let close_up = CloseUp::new(Arc::clone(process), stat.clone(), process.credentials()?);
-        let (credentials, master) = (close_up.credentials, close_up.master());
-        let looked_up = close_up.look_up(&sources.wishes.lookups, &[source], maps);
-        match close_up.enter(source, &files) {
+    for (source, files) in by_directory.into_values().take(MAX_POOLS) {
+        let details =
+            ProcessDetails::new(Arc::clone(process), stat.clone(), process.credentials()?);
+        let (credentials, master) = (details.credentials, details.master());
+        let looked_up = details.look_up(&sources.options.lookups, &[source], maps);
+        match details.enter(source, &files) {
             Ok(None) => {}
-            Ok(Some(workplace)) => workers.push(Worker {
-                subject: Subject {
+            Ok(Some(pool_directory)) => workers.push(Worker {
+                info: TargetInfo {
                     looked_up,
-                    ..close_up
-                        .into_finding(&[source], Vec::new(), Vec::new())
-                        .subject
+                    ..details
+                        .into_discovered(&[source], Vec::new(), Vec::new())
+                        .info
                 },
                 mapped: files
                     .iter()
                     .filter_map(|it| Some(it.path.file_name()?.into()))
                     .collect(),
                 started: stat.started(),
-                workplace,
+                pool_directory,
                 credentials,
                 master,
             }),
             Err(problem) => {
-                closed = Some(close_up.into_finding(&[source], Vec::new(), vec![problem]))
+                closed = Some(details.into_discovered(&[source], Vec::new(), vec![problem]))
             }
         }
     }
     Ok((workers, closed))
 }
 
-fn judge(
+fn inspect_regions(
     process: Arc<Process>,
     stat: Stat,
     sources: &Sources,
     known: &[Region],
     maps: &Maps,
-) -> io::Result<Verdict> {
+) -> io::Result<Inspection> {
     let claims = (maps.shared.iter()).filter_map(|file| Some((file, sources.claim(&file.path)?)));
     let mut claims: Vec<_> = claims.collect();
     let runtime = sources
         .runtimes()
         .find(|(_, runtime)| runtime.runs_in(&maps.code));
     if claims.is_empty() && runtime.is_none() {
-        return Ok(Verdict::Unrelated);
+        return Ok(Inspection::Unrelated);
     }
 
     let credentials = process.credentials()?;
     let maps_a_region = !claims.is_empty();
     claims.retain(|(_, (_, pid))| *pid == credentials.inner_pid);
     if maps_a_region && claims.is_empty() {
-        return Ok(Verdict::Heir);
+        return Ok(Inspection::ForkedChild);
     }
     // Of more regions than a format can have, take those that still have their names.
     claims.sort_by_key(|(file, (source, _))| (source.name(), file.deleted, file.id));
@@ -128,12 +132,12 @@ fn judge(
         .flat_map(|it| it.iter().take(it[0].1.0.regions_per_process()).copied())
         .collect();
 
-    let close_up = CloseUp::new(process, stat, credentials);
+    let details = ProcessDetails::new(process, stat, credentials);
     let mut found: Vec<_> = claims.iter().map(|(_, (source, _))| *source).collect();
     found.dedup_by_key(|source| source.name());
     let (mut regions, mut problems) = (Vec::new(), Vec::new());
     for (mapped, (source, _)) in claims {
-        match close_up.attach(source, mapped, known) {
+        match details.attach(source, mapped, known) {
             Ok(region) => regions.push(region),
             Err(problem) => problems.push(problem),
         }
@@ -142,15 +146,15 @@ fn judge(
         runtime.filter(|_| found.iter().all(|it| it.runtime().is_none()))
     {
         found.insert(0, source);
-        problems.push(close_up.diagnose(runtime, maps));
+        problems.push(details.diagnose(runtime, maps));
     }
-    let looked_up = close_up.look_up(&sources.wishes.lookups, &found, maps);
-    let mut finding = close_up.into_finding(&found, regions, problems);
-    finding.subject.looked_up = looked_up;
-    Ok(Verdict::Target(finding))
+    let looked_up = details.look_up(&sources.options.lookups, &found, maps);
+    let mut discovered = details.into_discovered(&found, regions, problems);
+    discovered.info.looked_up = looked_up;
+    Ok(Inspection::Target(discovered))
 }
 
-fn denied(process: Arc<Process>, stat: Stat, sources: &Sources) -> io::Result<Verdict> {
+fn denied(process: Arc<Process>, stat: Stat, sources: &Sources) -> io::Result<Inspection> {
     let credentials = process.credentials()?;
     // Mono gives the process the name of its main thread.
     let names = [Some(stat.command.clone()), process.called()];
@@ -161,13 +165,13 @@ fn denied(process: Arc<Process>, stat: Stat, sources: &Sources) -> io::Result<Ve
         let is_embedded = threads.iter().any(|name| name == runtime.own_thread());
         (launcher.is_some() || is_embedded).then_some((source, launcher))
     });
-    let finding = runtime.map(|(source, launcher)| {
+    let discovered = runtime.map(|(source, launcher)| {
         let problem = credentials.denial("the process's mappings");
-        let mut close_up = CloseUp::new(process, stat, credentials);
+        let mut details = ProcessDetails::new(process, stat, credentials);
         if let Some(launcher) = launcher {
-            close_up.launch.executable.clone_from(launcher);
+            details.command_line.executable.clone_from(launcher);
         }
-        close_up.into_finding(&[source], Vec::new(), vec![problem])
+        details.into_discovered(&[source], Vec::new(), vec![problem])
     });
-    Ok(Verdict::Denied(credentials, finding))
+    Ok(Inspection::Denied(credentials, discovered))
 }

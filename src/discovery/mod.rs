@@ -1,19 +1,19 @@
 //! Finds targets among the processes, in directories and in the configuration, and notices when
 //! they end.
 
-mod blindness;
-mod close_up;
 mod devices;
 mod directories;
-mod finding;
+mod discovered_target;
 mod inspect;
+mod listing;
+mod no_targets;
+mod pool_directory;
 mod pools;
-mod processes;
-mod quota;
-mod saved;
-mod survey;
-mod tracked;
-mod workplaces;
+mod process_details;
+mod process_scanner;
+mod saved_files;
+mod target_limit;
+mod tracked_process;
 
 use std::io;
 use std::path::PathBuf;
@@ -21,13 +21,13 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
-use self::devices::Devices;
-use self::directories::Directories;
-pub use self::finding::{Change, Finding, Place, Region, TargetKey};
-use self::pools::Pools;
-use self::processes::Processes;
-use self::quota::Quota;
-pub use self::saved::{open_saved, saved_files};
+use self::devices::DeviceTracker;
+use self::directories::DirectoryScanner;
+pub use self::discovered_target::{Change, DiscoveredTarget, Location, Region, TargetKey};
+use self::pools::PoolTracker;
+use self::process_scanner::ProcessScanner;
+pub use self::saved_files::{open_saved, saved_files};
+use self::target_limit::TargetLimit;
 use crate::model::{Interval, Problem};
 use crate::process::{self, KubeletLogs, Waker};
 use crate::source::Sources;
@@ -68,12 +68,12 @@ impl Settings {
 
 /// What one pass saw and cost.
 #[derive(Clone, Debug)]
-pub struct Census {
+pub struct ScanStats {
     pub processes: usize,
     pub denied: usize,
     pub duration: Duration,
     /// Why there is no target at all.
-    pub blindness: Option<Problem>,
+    pub no_targets_reason: Option<Problem>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -82,12 +82,12 @@ pub struct ProcfsError(#[from] io::Error);
 
 pub struct Discovery {
     /// Stays empty if `scans_processes` is off.
-    processes: Processes,
+    processes: ProcessScanner,
     scans_processes: bool,
-    directories: Directories,
-    pools: Pools,
-    devices: Devices,
-    quota: Quota,
+    directories: DirectoryScanner,
+    pools: PoolTracker,
+    devices: DeviceTracker,
+    target_limit: TargetLimit,
     sources: Sources,
     interval: Duration,
     next_pass: Instant,
@@ -96,12 +96,12 @@ pub struct Discovery {
 impl Discovery {
     pub fn new(settings: &Settings, sources: &Sources) -> Result<Self, ProcfsError> {
         Ok(Self {
-            processes: Processes::new(sources.clone(), settings.kubelet_logs())?,
+            processes: ProcessScanner::new(sources.clone(), settings.kubelet_logs())?,
             scans_processes: settings.processes,
-            directories: Directories::new(settings, sources.clone()),
-            pools: Pools::new(),
-            devices: Devices::default(),
-            quota: Quota::default(),
+            directories: DirectoryScanner::new(settings, sources.clone()),
+            pools: PoolTracker::new(),
+            devices: DeviceTracker::default(),
+            target_limit: TargetLimit::default(),
             sources: sources.clone(),
             interval: settings.interval.0,
             next_pass: Instant::now(),
@@ -118,7 +118,7 @@ impl Discovery {
         if !settings.processes {
             let new = changes.len();
             self.processes.forget_all(changes);
-            self.ration(changes, new);
+            self.fair_share(changes, new);
             // Their writers have not ended; they are only out of sight now.
             self.processes.take_orphans();
         }
@@ -136,11 +136,11 @@ impl Discovery {
     }
 
     /// Looks at whatever is due. On an error, `changes` still holds what was found.
-    pub fn pass(&mut self, changes: &mut Vec<Change>) -> Result<Census, ProcfsError> {
+    pub fn pass(&mut self, changes: &mut Vec<Change>) -> Result<ScanStats, ProcfsError> {
         let started = Instant::now();
         self.next_pass = started + self.interval;
         // Files first: the writer of any file seen here is then among the processes.
-        let has_new_files = self.directories.survey();
+        let has_new_files = self.directories.listing();
         let scanned = match self.scans_processes {
             true => self.scan(has_new_files, changes),
             false => Ok(()),
@@ -149,22 +149,22 @@ impl Discovery {
         self.directories.publish(&mut self.processes, changes);
         self.pools.publish(
             self.processes.workers(),
-            self.directories.workplaces(),
-            &self.sources.wishes,
+            self.directories.pool_directories(),
+            &self.sources.options,
             changes,
         );
         self.devices.publish(&self.sources, changes);
-        self.ration(changes, new);
+        self.fair_share(changes, new);
         scanned?;
         let (processes, denied) = self.processes.counts();
-        let view = || blindness::View {
+        let view = || no_targets::Visibility {
             directory: self.directories.first(),
             processes: self.scans_processes.then_some((processes, denied)),
             sees_whole_host: process::sees_whole_host(),
         };
-        let is_blind = self.quota.is_empty();
-        Ok(Census {
-            blindness: is_blind.then(|| view().explain()),
+        let has_no_targets = self.target_limit.is_empty();
+        Ok(ScanStats {
+            no_targets_reason: has_no_targets.then(|| view().explain()),
             processes,
             denied,
             duration: started.elapsed(),
@@ -175,7 +175,7 @@ impl Discovery {
     pub fn examine(&mut self, pid: u32, changes: &mut Vec<Change>) {
         let new = changes.len();
         self.processes.check(pid, true, changes);
-        self.ration(changes, new);
+        self.fair_share(changes, new);
     }
 
     /// It rations as it goes, so that a flood of targets cannot use up the descriptors.
@@ -185,17 +185,17 @@ impl Discovery {
         for (pid, inode) in self.processes.list(is_urgent, changes)? {
             self.processes.check_listed(pid, inode, is_urgent, changes);
             if changes.len() >= new + BATCH {
-                self.ration(changes, new);
+                self.fair_share(changes, new);
                 new = changes.len();
             }
         }
-        self.ration(changes, new);
+        self.fair_share(changes, new);
         Ok(())
     }
 
-    fn ration(&mut self, changes: &mut Vec<Change>, new: usize) {
-        self.quota.enforce(
-            &self.sources.wishes.limits,
+    fn fair_share(&mut self, changes: &mut Vec<Change>, new: usize) {
+        self.target_limit.enforce(
+            &self.sources.options.limits,
             &mut self.processes,
             changes,
             new,
@@ -211,7 +211,7 @@ impl Discovery {
     pub fn wait(&mut self, changes: &mut Vec<Change>) -> bool {
         let left = self.next_pass.saturating_duration_since(Instant::now());
         if !left.is_zero() {
-            let is_waiting = self.processes.has_newcomers();
+            let is_waiting = self.processes.has_starting_runtimes();
             let nap = if is_waiting {
                 left.min(FOLLOW_UP)
             } else {
@@ -220,7 +220,7 @@ impl Discovery {
             let new = changes.len();
             self.processes.wait_for_exits(nap, changes);
             self.processes.follow_up(changes);
-            self.ration(changes, new);
+            self.fair_share(changes, new);
         }
         left.is_zero()
     }

@@ -8,50 +8,50 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::tracked::LOOK_PERIOD;
-use super::workplaces::Workplace;
-use super::{Change, Finding};
-use crate::model::{Problem, Reason, Subject};
+use super::pool_directory::PoolDirectory;
+use super::tracked_process::INSPECTION_PERIOD;
+use super::{Change, DiscoveredTarget};
+use crate::model::{Problem, Reason, TargetInfo};
 use crate::process::{Credentials, Stat};
-use crate::region::{Errand, FileId};
-use crate::source::{Pool, Sighting, Wishes};
+use crate::region::{BlockingCall, FileId};
+use crate::source::{MappedFiles, Pool, ReaderOptions};
 
 /// How long a pool waits for its next worker, if no master is known to be making one.
 const GRACE: Duration = Duration::from_secs(20);
-const PATIENCE: Duration = Duration::from_millis(500);
+const TIMEOUT: Duration = Duration::from_millis(500);
 
 /// One process's part in a pool.
 pub struct Worker {
-    pub workplace: Workplace,
+    pub pool_directory: PoolDirectory,
     pub mapped: Vec<OsString>,
-    pub subject: Subject,
+    pub info: TargetInfo,
     pub credentials: Credentials,
     /// Since boot.
     pub started: Duration,
     pub master: Option<(u32, Stat)>,
 }
 
-pub struct Pools {
-    known: BTreeMap<FileId, Known>,
+pub struct PoolTracker {
+    known: BTreeMap<FileId, TrackedPool>,
     deleted: HashSet<FileId>,
     /// The first pass looked at every process after this.
     started: SystemTime,
 }
 
-struct Known {
-    workplace: Workplace,
+struct TrackedPool {
+    pool_directory: PoolDirectory,
     pool: Arc<dyn Pool>,
     is_listed: bool,
     /// As last announced.
-    subject: Subject,
+    info: TargetInfo,
     is_in_doubt: bool,
     credentials: Option<Credentials>,
     master: Option<(u32, Stat)>,
-    last_staffed: Option<Instant>,
-    errand: Errand,
+    worker_last_seen: Option<Instant>,
+    blocking_call: BlockingCall,
 }
 
-impl Pools {
+impl PoolTracker {
     pub fn new() -> Self {
         Self {
             known: BTreeMap::new(),
@@ -63,26 +63,31 @@ impl Pools {
     pub fn publish<'a>(
         &mut self,
         workers: impl Iterator<Item = &'a Worker>,
-        listed: impl Iterator<Item = &'a Workplace>,
-        wishes: &Wishes,
+        listed: impl Iterator<Item = &'a PoolDirectory>,
+        options: &ReaderOptions,
         changes: &mut Vec<Change>,
     ) {
         let listed: BTreeMap<_, _> = listed.map(|it| (it.id, it)).collect();
-        let mut staffs: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        workers.for_each(|it| staffs.entry(it.workplace.id).or_default().push(it));
+        let mut workers_by_pool: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        workers.for_each(|it| {
+            workers_by_pool
+                .entry(it.pool_directory.id)
+                .or_default()
+                .push(it)
+        });
         // A server's workers come before any script that shares their directory.
-        staffs
+        workers_by_pool
             .values_mut()
-            .for_each(|it| it.sort_by_key(|it| (it.master.is_none(), it.started, it.subject.pid)));
+            .for_each(|it| it.sort_by_key(|it| (it.master.is_none(), it.started, it.info.pid)));
         // Its workers may go on mapping a directory that was deleted, and keep its inode from reuse.
-        self.deleted.retain(|id| staffs.contains_key(id));
+        self.deleted.retain(|id| workers_by_pool.contains_key(id));
         let deleted = self.known.iter().filter(|(_, it)| it.is_deleted());
         self.deleted.extend(deleted.map(|(&id, _)| id));
-        staffs.retain(|id, _| !self.deleted.contains(id));
+        workers_by_pool.retain(|id, _| !self.deleted.contains(id));
         let oldest = |id: &FileId| {
-            staffs
+            workers_by_pool
                 .get(id)
-                .map(|staff| staff[0])
+                .map(|workers| workers[0])
                 .filter(|_| !listed.contains_key(id))
         };
 
@@ -98,45 +103,48 @@ impl Pools {
                 }
                 (_, None) => {
                     self.deleted.contains(id)
-                        || known.has_ended(staffs.values().map(|staff| staff[0]))
+                        || known.has_ended(workers_by_pool.values().map(|workers| workers[0]))
                 }
             }
         });
-        changes.extend(ended.map(|(_, known)| Change::Gone(known.workplace.key())));
+        changes.extend(ended.map(|(_, known)| Change::Gone(known.pool_directory.key())));
 
-        let found = staffs.values().map(|staff| &staff[0].workplace);
-        for workplace in listed.values().copied().chain(found) {
-            let (id, worker) = (workplace.id, oldest(&workplace.id));
+        let found = workers_by_pool
+            .values()
+            .map(|workers| &workers[0].pool_directory);
+        for pool_directory in listed.values().copied().chain(found) {
+            let (id, worker) = (pool_directory.id, oldest(&pool_directory.id));
             let credentials = worker.map(|it| it.credentials);
-            let new = (!self.known.contains_key(&id)).then(|| workplace.open(credentials, wishes));
+            let new =
+                (!self.known.contains_key(&id)).then(|| pool_directory.open(credentials, options));
             self.known.extend(new.flatten().map(|pool| {
-                let known = Known {
-                    workplace: workplace.clone(),
+                let known = TrackedPool {
+                    pool_directory: pool_directory.clone(),
                     is_listed: worker.is_none(),
-                    subject: Subject::default(),
+                    info: TargetInfo::default(),
                     is_in_doubt: false,
                     master: None,
-                    last_staffed: None,
-                    errand: Errand::default(),
+                    worker_last_seen: None,
+                    blocking_call: BlockingCall::default(),
                     credentials,
                     pool,
                 };
                 (id, known)
             }));
         }
-        let horizon = self.started.max(SystemTime::now() - 2 * LOOK_PERIOD);
+        let horizon = self.started.max(SystemTime::now() - 2 * INSPECTION_PERIOD);
         for (id, known) in &mut self.known {
             known.update(
-                staffs.get(id).map_or(&[], Vec::as_slice),
+                workers_by_pool.get(id).map_or(&[], Vec::as_slice),
                 horizon,
-                wishes,
+                options,
                 changes,
             );
         }
     }
 }
 
-impl Known {
+impl TrackedPool {
     fn has_no_master(&self) -> bool {
         let lives = |(pid, then): &(u32, Stat)| {
             Stat::of(*pid).is_ok_and(|now| !now.is_dying() && now.runs_same_program(then))
@@ -147,56 +155,61 @@ impl Known {
     /// For one without a worker. `others` are of the pools that have one.
     fn has_ended<'a>(&self, mut others: impl Iterator<Item = &'a Worker>) -> bool {
         let is_successor = |it: &Worker| {
-            it.workplace.path == self.workplace.path && it.subject.name == self.subject.name
+            it.pool_directory.path == self.pool_directory.path && it.info.name == self.info.name
         };
-        let has_waited = self.last_staffed.is_none_or(|time| time.elapsed() > GRACE);
+        let has_waited = self
+            .worker_last_seen
+            .is_none_or(|time| time.elapsed() > GRACE);
         self.has_no_master() && (self.master.is_some() || has_waited || others.any(is_successor))
     }
 
     fn is_deleted(&self) -> bool {
-        let directory = Arc::clone(&self.workplace.directory);
+        let directory = Arc::clone(&self.pool_directory.directory);
         let links = move || directory.metadata(Path::new(".")).map(|it| it.nlink());
-        matches!(self.errand.run(PATIENCE, links), Ok(Ok(0)))
+        matches!(self.blocking_call.run(TIMEOUT, links), Ok(Ok(0)))
     }
 
     fn update(
         &mut self,
-        staff: &[&Worker],
+        workers: &[&Worker],
         horizon: SystemTime,
-        wishes: &Wishes,
+        options: &ReaderOptions,
         changes: &mut Vec<Change>,
     ) {
         // Between two workers of a server, a script does not speak for it.
-        let oldest = staff
+        let oldest = workers
             .first()
             .copied()
             .filter(|it| it.master.is_some() || self.has_no_master());
         if let Some(worker) = oldest {
-            (self.last_staffed, self.master) = (Some(Instant::now()), worker.master.clone());
+            (self.worker_last_seen, self.master) = (Some(Instant::now()), worker.master.clone());
         }
-        let is_attended = oldest.is_some() || !self.has_no_master();
-        let mapped: HashSet<_> = staff.iter().flat_map(|it| &it.mapped).cloned().collect();
+        let is_alive = oldest.is_some() || !self.has_no_master();
+        let mapped: HashSet<_> = workers.iter().flat_map(|it| &it.mapped).cloned().collect();
         self.pool
-            .tend(is_attended.then_some(Sighting { mapped, horizon }), wishes);
+            .maintain(is_alive.then_some(MappedFiles { mapped, horizon }), options);
 
-        let subject = match oldest.filter(|_| !self.is_listed) {
-            None if self.subject.path.is_some() => self.subject.clone(),
-            worker => self.workplace.subject(worker),
+        let info = match oldest.filter(|_| !self.is_listed) {
+            None if self.info.path.is_some() => self.info.clone(),
+            worker => self.pool_directory.info(worker),
         };
-        if subject != self.subject || self.is_in_doubt == is_attended {
-            (self.subject, self.is_in_doubt) = (subject.clone(), !is_attended);
+        if info != self.info || self.is_in_doubt == is_alive {
+            (self.info, self.is_in_doubt) = (info.clone(), !is_alive);
             let doubt = Problem::new(
                 Reason::LivenessUnknown,
                 "no worker of the directory can be seen from here, so the application may have ended",
                 "none, if it runs; with its pid namespace shared, scrapes would also cost less",
             );
-            let finding = Finding {
-                subject,
+            let discovered = DiscoveredTarget {
+                info,
                 inlet: Some(Arc::clone(&self.pool) as _),
                 problems: self.is_in_doubt.then_some(doubt).into_iter().collect(),
-                ..Finding::default()
+                ..DiscoveredTarget::default()
             };
-            changes.push(Change::Found(self.workplace.key(), Box::new(finding)));
+            changes.push(Change::Found(
+                self.pool_directory.key(),
+                Box::new(discovered),
+            ));
         }
     }
 }

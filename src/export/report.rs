@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::collect::{PushRecord, Vitals};
+use crate::collect::{PushRecord, SelfMetrics};
 use crate::model::{Family, Problem, Snapshot, TargetSnapshot, Value};
 use crate::{process, sampler};
 
@@ -12,14 +12,14 @@ use crate::{process, sampler};
 pub struct Report {
     pub version: &'static str,
     pub host: String,
-    pub targets: Vec<Entry>,
+    pub targets: Vec<TargetReport>,
     /// Such as "[[rule]] number 2 matches nothing".
     pub warnings: Vec<String>,
     pub last_push: Option<PushRecord>,
 }
 
 #[derive(Default, Serialize)]
-pub struct Entry {
+pub struct TargetReport {
     /// Only a target that is served has one.
     pub id: Option<String>,
     pub pid: Option<u32>,
@@ -57,33 +57,33 @@ pub struct Explanation {
 }
 
 impl Report {
-    pub fn new(snapshot: &Snapshot, vitals: &Vitals) -> Self {
+    pub fn new(snapshot: &Snapshot, self_metrics: &SelfMetrics) -> Self {
         Self {
             version: env!("CARGO_PKG_VERSION"),
             host: process::host_name(),
             targets: entries(snapshot),
-            warnings: vitals
-                .blindness()
+            warnings: self_metrics
+                .no_targets_reason()
                 .map(|it| it.to_string())
                 .into_iter()
                 .chain(snapshot.matches.warnings())
                 .collect(),
-            last_push: vitals.last_push(),
+            last_push: self_metrics.last_push(),
         }
     }
 }
 
-pub fn entries(snapshot: &Snapshot) -> Vec<Entry> {
+pub fn entries(snapshot: &Snapshot) -> Vec<TargetReport> {
     snapshot
         .targets
         .iter()
-        .map(|target| Entry::new(target, snapshot))
+        .map(|target| TargetReport::new(target, snapshot))
         .collect()
 }
 
-impl Entry {
+impl TargetReport {
     fn new(target: &TargetSnapshot, snapshot: &Snapshot) -> Self {
-        let (identity, subject) = (&target.identity, &target.identity.subject);
+        let (identity, info) = (&target.identity, &target.identity.info);
         let numbers = |family: &'static Family| {
             target
                 .samples()
@@ -94,15 +94,17 @@ impl Entry {
                     _ => None,
                 })
         };
-        let heap = snapshot.vocabularies_of(subject).find_map(|vocabulary| {
-            let [used, max] = vocabulary
-                .heap?
-                .map(|family| Some(numbers(family).next()?.1 as i64));
-            Some(Heap {
-                used_bytes: used?,
-                max_bytes: max.filter(|&max| max > 0)?,
-            })
-        });
+        let heap = snapshot
+            .semconv_mappings_of(info)
+            .find_map(|semconv_mapping| {
+                let [used, max] = semconv_mapping
+                    .heap?
+                    .map(|family| Some(numbers(family).next()?.1 as i64));
+                Some(Heap {
+                    used_bytes: used?,
+                    max_bytes: max.filter(|&max| max > 0)?,
+                })
+            });
         let shares = numbers(&sampler::SHARE).filter_map(|(series, ratio)| {
             let (_, state) = series.labels.iter().find(|(name, _)| name == "state")?;
             Some(Share {
@@ -113,14 +115,11 @@ impl Entry {
         let labels = identity.labels.iter();
         Self {
             id: target.state.is_served().then(|| identity.id.clone()),
-            pid: subject.pid,
-            path: subject
-                .path
-                .as_ref()
-                .map(|path| path.to_string_lossy().into()),
-            name: subject.name.clone(),
-            source: Some(subject.source.clone()),
-            version: subject.version.clone(),
+            pid: info.pid,
+            path: info.path.as_ref().map(|path| path.to_string_lossy().into()),
+            name: info.name.clone(),
+            source: Some(info.source.clone()),
+            version: info.version.clone(),
             state: target.state.as_str(),
             series: target.samples().count(),
             read_seconds: target.read_time.as_secs_f64(),

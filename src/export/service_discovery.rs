@@ -29,7 +29,7 @@ pub fn groups(snapshot: &Snapshot, address: &str, is_tls: bool) -> Vec<Group> {
         let own = [
             ("__param_target", identity.id.clone()),
             ("instance", format!("{host}/{}", identity.id)),
-            ("__meta_shm_source", identity.subject.source.clone()),
+            ("__meta_shm_source", identity.info.source.clone()),
         ];
         let own = own
             .into_iter()

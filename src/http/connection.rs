@@ -33,7 +33,7 @@ impl Phase {
 }
 
 #[derive(Clone, Copy)]
-pub struct Standing {
+pub struct ConnectionState {
     pub phase: Phase,
     pub since: Instant,
     /// It has had an answer that was no refusal.
@@ -43,11 +43,11 @@ pub struct Standing {
 }
 
 /// Where one connection stands.
-pub struct Progress(Mutex<Standing>);
+pub struct Progress(Mutex<ConnectionState>);
 
 impl Progress {
     pub fn new() -> Self {
-        Self(Mutex::new(Standing {
+        Self(Mutex::new(ConnectionState {
             phase: Phase::Receiving,
             since: Instant::now(),
             is_proven: false,
@@ -55,13 +55,13 @@ impl Progress {
         }))
     }
 
-    pub fn standing(&self) -> Standing {
+    pub fn state(&self) -> ConnectionState {
         *self.0.lock()
     }
 
     pub fn enter(&self, phase: Phase) {
-        let mut standing = self.0.lock();
-        (standing.phase, standing.since) = (phase, Instant::now());
+        let mut state = self.0.lock();
+        (state.phase, state.since) = (phase, Instant::now());
     }
 
     /// The answer is being sent until the result is dropped and the stream flushed.
@@ -76,8 +76,8 @@ impl Progress {
     }
 
     fn advance(&self, from: Phase, to: Phase) {
-        let standing = self.standing();
-        if standing.phase == from && !standing.has_more {
+        let state = self.state();
+        if state.phase == from && !state.has_more {
             self.enter(to);
         }
     }
@@ -90,7 +90,7 @@ impl Progress {
             if let Poll::Ready(outcome) = exchange.as_mut().poll(context) {
                 return Poll::Ready(Some(outcome));
             }
-            let Standing { phase, since, .. } = self.standing();
+            let ConnectionState { phase, since, .. } = self.state();
             if timer.deadline() != since + phase.limit() {
                 timer.as_mut().reset(since + phase.limit());
             }

@@ -1,15 +1,15 @@
 //! The server: connections, TLS, passwords and routes.
 
 mod auth;
+mod coalescing;
 mod connection;
 mod gzip;
 mod listen;
 pub mod negotiate;
-mod page;
 mod routes;
 mod scrape;
 mod server;
-mod sharing;
+mod status_page;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -52,13 +52,13 @@ struct TlsSettings {
 }
 
 /// Who gets in. A reload replaces it.
-pub struct Gate {
+pub struct AccessControl {
     files: PemFiles,
     tls: Option<Mutex<Renewable<ServerConfig>>>,
     passwords: Option<Passwords>,
 }
 
-impl Gate {
+impl AccessControl {
     pub fn inherit(&mut self, earlier: &Self) {
         if let (Some(passwords), Some(earlier)) = (&mut self.passwords, &earlier.passwords) {
             passwords.inherit(earlier);

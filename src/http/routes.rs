@@ -15,10 +15,10 @@ use axum::{Extension, Router};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 
+use super::coalescing::Coalescer;
 use super::gzip::Gzip;
-use super::sharing::Sharing;
-use super::{page, scrape};
-use crate::collect::{Collector, Vitals};
+use super::{scrape, status_page};
+use crate::collect::{Collector, SelfMetrics};
 use crate::export::{report, service_discovery};
 use crate::model::Snapshot;
 
@@ -34,16 +34,16 @@ const ANSWER_SHARE: f64 = 0.9;
 
 /// How a request reached us.
 #[derive(Clone, Copy)]
-pub struct Arrival {
+pub struct ConnectionInfo {
     pub local: SocketAddr,
     pub is_tls: bool,
 }
 
 pub struct App {
     pub collector: Arc<Collector>,
-    pub vitals: Arc<Vitals>,
+    pub self_metrics: Arc<SelfMetrics>,
     pub gzip: Mutex<Gzip>,
-    pub answers: Sharing<scrape::Question, Option<scrape::Answer>>,
+    pub answers: Coalescer<scrape::ScrapeRequest, Option<scrape::ScrapeBody>>,
     /// True once the first pass of discovery is done.
     ready: watch::Receiver<bool>,
     /// One reading at a time, so that none queues a thread behind one that is stuck.
@@ -54,14 +54,14 @@ pub type Failure = (StatusCode, String);
 
 pub fn router(
     collector: Arc<Collector>,
-    vitals: Arc<Vitals>,
+    self_metrics: Arc<SelfMetrics>,
     ready: watch::Receiver<bool>,
 ) -> Router {
     let app = App {
         collector,
-        vitals,
+        self_metrics,
         gzip: Mutex::default(),
-        answers: Sharing::default(),
+        answers: Coalescer::default(),
         ready,
         turn: Arc::new(Semaphore::new(1)),
     };
@@ -156,7 +156,7 @@ async fn readiness(State(app): State<Arc<App>>) -> (StatusCode, &'static str) {
 async fn status_page(State(app): State<Arc<App>>, uri: Uri) -> Result<Response, Failure> {
     let filter = parameter(&uri, "q").unwrap_or_default();
     let html = app.show(move |app, snapshot| {
-        page::render(&report::Report::new(&snapshot, &app.vitals), &filter)
+        status_page::render(&report::Report::new(&snapshot, &app.self_metrics), &filter)
     });
     let headers = [
         (header::CONTENT_TYPE, "text/html; charset=utf-8"),
@@ -170,20 +170,23 @@ async fn status_page(State(app): State<Arc<App>>, uri: Uri) -> Result<Response, 
 }
 
 async fn targets(State(app): State<Arc<App>>) -> Result<Response, Failure> {
-    app.show(|app, snapshot| json(&report::Report::new(&snapshot, &app.vitals)))
+    app.show(|app, snapshot| json(&report::Report::new(&snapshot, &app.self_metrics)))
         .await
 }
 
 async fn discovery(
     State(app): State<Arc<App>>,
-    Extension(arrival): Extension<Arrival>,
+    Extension(connection_info): Extension<ConnectionInfo>,
     request: HeaderMap,
 ) -> Result<Response, Failure> {
     // Whatever address the asker used is one that it can reach, through any NAT.
     let asked = request
         .get(header::HOST)
         .and_then(|host| Authority::try_from(host.as_bytes()).ok());
-    let local = SocketAddr::new(arrival.local.ip().to_canonical(), arrival.local.port());
+    let local = SocketAddr::new(
+        connection_info.local.ip().to_canonical(),
+        connection_info.local.port(),
+    );
     let address = asked
         .filter(|it| !it.as_str().contains('@'))
         .map_or(local.to_string(), |it| it.to_string());
@@ -191,7 +194,7 @@ async fn discovery(
         json(&service_discovery::groups(
             &snapshot,
             &address,
-            arrival.is_tls,
+            connection_info.is_tls,
         ))
     })
     .await

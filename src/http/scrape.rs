@@ -12,17 +12,17 @@ use axum::response::{IntoResponse, Response};
 
 use super::negotiate;
 use super::routes::{App, Failure, parameter};
-use crate::export::prometheus::{self, Format, Page, Pieces};
+use crate::export::prometheus::{self, Format, SamplesByFamily, TextEncoder};
 use crate::model::Snapshot;
 
 /// The target's ID if there is one, the format, whether to compress, and the timeout.
-pub type Question = (Option<String>, Format, bool, Duration);
+pub type ScrapeRequest = (Option<String>, Format, bool, Duration);
 
 #[derive(Clone)]
-pub enum Answer {
+pub enum ScrapeBody {
     Whole(Bytes),
     /// Plain text is five times the size of its page, so it is written as the client takes it.
-    Text(Arc<Page>),
+    Text(Arc<SamplesByFamily>),
 }
 
 /// Stands for the daemon's own series. No target's ID starts with the mark of a slot.
@@ -33,8 +33,8 @@ pub async fn metrics(
     uri: Uri,
     request: HeaderMap,
 ) -> Result<Response, Failure> {
-    let vitals = Arc::clone(&app.vitals);
-    vitals.count_scrape();
+    let self_metrics = Arc::clone(&app.self_metrics);
+    self_metrics.count_scrape();
     let (format, gzip) = (
         negotiate::format(&request),
         negotiate::accepts_gzip(&request),
@@ -51,7 +51,7 @@ pub async fn metrics(
         })
     });
     let body = scrape.await.inspect_err(|(_, message)| {
-        vitals.count_scrape_failure();
+        self_metrics.count_scrape_failure();
         tracing::warn!("a scrape failed: {}", message.trim_end());
     });
     let body = body?.ok_or((
@@ -72,12 +72,12 @@ fn take(app: &App, id: Option<&str>, deadline: Instant) -> Option<Snapshot> {
     }
     let started = Instant::now();
     let mut snapshot = app.collector.snapshot(Some(deadline));
-    app.vitals.add_to(&mut snapshot, started.elapsed());
+    app.self_metrics.add_to(&mut snapshot, started.elapsed());
     snapshot.targets.retain(|_| id.is_none());
     Some(snapshot)
 }
 
-fn prepare(app: &App, snapshot: Snapshot, format: Format, gzip: bool) -> io::Result<Answer> {
+fn prepare(app: &App, snapshot: Snapshot, format: Format, gzip: bool) -> io::Result<ScrapeBody> {
     let mut body = Vec::new();
     match (gzip, format) {
         (true, _) => {
@@ -87,24 +87,24 @@ fn prepare(app: &App, snapshot: Snapshot, format: Format, gzip: bool) -> io::Res
                 .compress(|output| prometheus::encode(snapshot, format, output))?
         }
         (false, Format::Protobuf) => prometheus::encode(snapshot, format, &mut body)?,
-        (false, _) => return Ok(Answer::Text(Arc::new(Page::new(snapshot)))),
+        (false, _) => return Ok(ScrapeBody::Text(Arc::new(SamplesByFamily::new(snapshot)))),
     }
-    Ok(Answer::Whole(body.into()))
+    Ok(ScrapeBody::Whole(body.into()))
 }
 
-impl Answer {
+impl ScrapeBody {
     fn into_body(self, format: Format) -> Body {
-        let mut pieces = match self {
+        let mut encoder = match self {
             Self::Whole(bytes) => return bytes.into(),
-            Self::Text(page) => Pieces::new(page, format == Format::OpenMetrics),
+            Self::Text(page) => TextEncoder::new(page, format == Format::OpenMetrics),
         };
-        let first = pieces.next().unwrap_or_default();
-        if pieces.is_done() {
+        let first = encoder.next().unwrap_or_default();
+        if encoder.is_done() {
             return first.into();
         }
-        let pieces = std::iter::once(first)
-            .chain(pieces)
+        let encoder = std::iter::once(first)
+            .chain(encoder)
             .map(Ok::<_, Infallible>);
-        Body::from_stream(futures_util::stream::iter(pieces))
+        Body::from_stream(futures_util::stream::iter(encoder))
     }
 }

@@ -22,9 +22,9 @@ use tokio::task::JoinHandle;
 use tokio_rustls::TlsAcceptor;
 use tower_service::Service;
 
-use super::Gate;
+use super::AccessControl;
 use super::connection::{Phase, Progress, Watched};
-use super::routes::{Arrival, OPEN_ROUTES};
+use super::routes::{ConnectionInfo, OPEN_ROUTES};
 
 const MAX_CONNECTIONS: usize = 256;
 /// For a request's line and headers together.
@@ -33,13 +33,13 @@ const MAX_HEAD: usize = 16 << 10;
 const DRAIN: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
-struct Visit {
+struct Connection {
     router: Router,
-    gate: watch::Receiver<Arc<Gate>>,
+    access: watch::Receiver<Arc<AccessControl>>,
     /// The gate as it was for the handshake.
-    entry: Arc<Gate>,
+    entry: Arc<AccessControl>,
     peer: SocketAddr,
-    arrival: Arrival,
+    connection_info: ConnectionInfo,
     progress: Arc<Progress>,
 }
 
@@ -47,7 +47,7 @@ struct Visit {
 pub async fn serve(
     listener: TcpListener,
     router: Router,
-    gate: watch::Receiver<Arc<Gate>>,
+    access: watch::Receiver<Arc<AccessControl>>,
     mut stop: watch::Receiver<bool>,
 ) {
     let mut connections: Vec<(JoinHandle<_>, Arc<Progress>)> = Vec::new();
@@ -66,18 +66,18 @@ pub async fn serve(
         if connections.len() >= MAX_CONNECTIONS && !evict_one(&mut connections) {
             continue;
         }
-        let entry = Arc::clone(&gate.borrow());
+        let entry = Arc::clone(&access.borrow());
         let is_tls = entry.tls.is_some();
         let progress = Arc::new(Progress::new());
-        let visit = Visit {
+        let connection = Connection {
             router: router.clone(),
-            arrival: Arrival { local, is_tls },
-            gate: gate.clone(),
+            connection_info: ConnectionInfo { local, is_tls },
+            access: access.clone(),
             entry,
             peer,
             progress: Arc::clone(&progress),
         };
-        connections.push((tokio::spawn(visit.run(stream, stop.clone())), progress));
+        connections.push((tokio::spawn(connection.run(stream, stop.clone())), progress));
     }
     drop(listener);
     let drain = async {
@@ -93,7 +93,7 @@ pub async fn serve(
 fn evict_one(connections: &mut Vec<(JoinHandle<()>, Arc<Progress>)>) -> bool {
     let standings = connections
         .iter()
-        .map(|(_, progress)| progress.standing())
+        .map(|(_, progress)| progress.state())
         .enumerate();
     let candidates = standings
         .filter(|(_, it)| !it.is_proven || matches!(it.phase, Phase::Idle | Phase::Receiving));
@@ -103,7 +103,7 @@ fn evict_one(connections: &mut Vec<(JoinHandle<()>, Arc<Progress>)>) -> bool {
         .is_some()
 }
 
-impl Visit {
+impl Connection {
     async fn run(self, stream: TcpStream, stop: watch::Receiver<bool>) {
         let exchange = async {
             stream.set_nodelay(true)?;
@@ -143,10 +143,10 @@ impl Visit {
 
     async fn answer(mut self, mut request: Request<Incoming>) -> Result<Response, Infallible> {
         self.progress.enter(Phase::Working);
-        let gate = Arc::clone(&self.gate.borrow());
+        let access = Arc::clone(&self.access.borrow());
         let is_open = OPEN_ROUTES.contains(&request.uri().path());
-        let is_outdated = gate.files != self.entry.files;
-        let is_admitted = match &gate.passwords {
+        let is_outdated = access.files != self.entry.files;
+        let is_admitted = match &access.passwords {
             _ if is_outdated => false,
             Some(passwords) if !is_open => passwords.admit(request.headers(), self.peer.ip()).await,
             _ => true,
@@ -155,7 +155,7 @@ impl Visit {
             if !is_open {
                 self.progress.prove();
             }
-            request.extensions_mut().insert(self.arrival);
+            request.extensions_mut().insert(self.connection_info);
             self.router.call(request).await?
         } else if is_outdated {
             let message = "The TLS settings have changed. Connect again.\n";

@@ -191,7 +191,7 @@ impl Family {
 
     /// The same family under another name, which depends on nothing but this family.
     #[must_use]
-    pub fn parted(&self) -> Self {
+    pub fn with_suffix(&self) -> Self {
         let (stem, unit) = self.stem_and_unit();
         let tag = names::stable_hash([self.origin(), &self.full_name()]) & 0xff_ffff;
         self.renamed(&format!(
@@ -218,6 +218,9 @@ mod tests {
     fn the_parting_suffix_goes_before_the_unit_and_never_changes() {
         let family = Family::foreign(Kind::Counter, "mono_a_seconds", "", "A/a");
         // FNV-1a of "A/a\xffmono_a_seconds_total\xff", computed with Python.
-        assert_eq!(family.parted().full_name(), "mono_a_fff672_seconds_total");
+        assert_eq!(
+            family.with_suffix().full_name(),
+            "mono_a_fff672_seconds_total"
+        );
     }
 }

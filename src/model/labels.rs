@@ -22,18 +22,18 @@ pub fn published_labels<'a>(
     let mut labels = Labels::new();
     for (name, value) in pairs.into_iter().filter(|(_, value)| !value.is_empty()) {
         let name = names::published_name(name, false);
-        vacate(&mut labels, &name);
+        rename_to_exported(&mut labels, &name);
         labels.push(label(name, value.to_owned()));
     }
     if kind == Kind::Histogram {
-        vacate(&mut labels, "le");
-        vacate(&mut labels, "quantile");
+        rename_to_exported(&mut labels, "le");
+        rename_to_exported(&mut labels, "quantile");
     }
     labels
 }
 
 /// Moves the label `name`, if there is one, out of the way, as Prometheus would.
-pub fn vacate(labels: &mut Labels, name: &str) {
+pub fn rename_to_exported(labels: &mut Labels, name: &str) {
     let position = |name: &str| labels.iter().position(|(other, _)| other == name);
     let Some(index) = position(name) else { return };
     let mut name = name.to_owned();

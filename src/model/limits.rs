@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 
 use serde::Deserialize;
 
-use super::{Problem, Reason, Subject, names};
+use super::{Problem, Reason, TargetInfo, names};
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
@@ -64,12 +64,12 @@ pub struct Claim {
 }
 
 impl Claim {
-    pub fn new(subject: &Subject, cost: usize) -> Self {
-        let placement = &subject.placement;
+    pub fn new(info: &TargetInfo, cost: usize) -> Self {
+        let placement = &info.placement;
         let group = placement.container_id.as_ref().or(placement.unit.as_ref());
         Self {
-            user: subject.uid,
-            group: names::stable_hash([group.unwrap_or(&subject.name).as_str()]),
+            user: info.uid,
+            group: names::stable_hash([group.unwrap_or(&info.name).as_str()]),
             cost,
         }
     }
@@ -78,7 +78,7 @@ impl Claim {
     ///
     /// Users take turns, and so do the groups of one user, so that whoever has the least is served
     /// next. What is refused is thus always the greediest's.
-    pub fn ration(claims: &[Self], total: usize) -> Vec<bool> {
+    pub fn fair_share(claims: &[Self], total: usize) -> Vec<bool> {
         let mut order: Vec<_> = (0..claims.len()).collect();
         order.sort_by_key(|&index| claims[index].cost);
         take_turns(&mut order, claims, |it| (it.user, it.group));
@@ -114,7 +114,7 @@ mod tests {
             group,
             cost,
         };
-        let granted = Claim::ration(&Vec::from_iter(claims.iter().map(claim)), total);
+        let granted = Claim::fair_share(&Vec::from_iter(claims.iter().map(claim)), total);
         (0..claims.len()).filter(|&index| granted[index]).collect()
     }
 

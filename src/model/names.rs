@@ -57,7 +57,7 @@ pub fn split_words(text: &str) -> String {
 }
 
 /// Whether only the daemon may give a metric this name.
-pub fn is_closed(name: &str) -> bool {
+pub fn is_reserved(name: &str) -> bool {
     let rest = ["shm_target", "shm_exporter"].map(|prefix| name.strip_prefix(prefix));
     rest.into_iter()
         .flatten()

@@ -2,37 +2,37 @@ use std::any::Any;
 use std::sync::Arc;
 
 use super::{
-    Activity, Buckets, CounterId, Family, Kind, Labels, Lookup, Pair, Problem, Row, RuntimeName,
-    Scale, Value, names,
+    Activity, Buckets, CounterId, Family, Kind, Labels, Lookup, Problem, Row, RuntimeName, Scale,
+    SumCount, Value, names,
 };
 
 /// Computes a series from one read. `None` leaves the series out.
 pub type Formula = Arc<dyn Fn(&Row) -> Option<Value> + Send + Sync>;
 
-/// What a [`Recipe::Fold`] remembers, of a type that only the fold knows.
-pub type Memo = Option<Box<dyn Any + Send>>;
+/// What a [`Computation::Stateful`] remembers, of a type that only the fold knows.
+pub type FormulaState = Option<Box<dyn Any + Send>>;
 
-pub type Fold = Arc<dyn Fn(&mut Memo, &Row) -> Option<Value> + Send + Sync>;
+pub type Stateful = Arc<dyn Fn(&mut FormulaState, &Row) -> Option<Value> + Send + Sync>;
 
-pub type PairProbe = Arc<dyn Fn(&Row) -> Option<Pair> + Send + Sync>;
+pub type SumCountFormula = Arc<dyn Fn(&Row) -> Option<SumCount> + Send + Sync>;
 
 /// How a series comes from rows.
 #[derive(Clone)]
-pub enum Recipe {
+pub enum Computation {
     Formula(Formula),
     /// Served as it is, though it falls or is not finite: no race or truncation can have made it.
     Exact(Formula),
     /// A total that wraps at 32 bits.
     Wrapping(Formula),
     /// Computed from one read and from what the earlier ones left.
-    Fold(Fold),
+    Stateful(Stateful),
     /// A histogram, recovered from how a total and a count grow.
-    Pair(PairRecipe),
+    SumCount(SumCountSpec),
 }
 
 #[derive(Clone)]
-pub struct PairRecipe {
-    pub probe: PairProbe,
+pub struct SumCountSpec {
+    pub probe: SumCountFormula,
     pub is_time: bool,
     /// Whether an operation can add nothing to the total.
     pub may_be_zero: bool,
@@ -44,12 +44,12 @@ pub struct PairRecipe {
 
 /// One series that a reader offers.
 #[derive(Clone)]
-pub struct Definition {
+pub struct SeriesDefinition {
     /// The same from one schema of a reader to the next, whatever rules call the series.
     pub id: u64,
     pub family: Family,
     pub labels: Labels,
-    pub recipe: Recipe,
+    pub computation: Computation,
     pub scale: Scale,
     /// The sampler follows the series whenever one of these moves.
     pub watched: Vec<CounterId>,
@@ -57,21 +57,21 @@ pub struct Definition {
     pub lines: u32,
 }
 
-impl Definition {
-    pub fn new(family: &Family, labels: impl Into<Labels>, recipe: Recipe) -> Self {
+impl SeriesDefinition {
+    pub fn new(family: &Family, labels: impl Into<Labels>, computation: Computation) -> Self {
         let mut definition = Self {
             id: 0,
             family: family.clone(),
             labels: labels.into(),
-            recipe,
+            computation,
             scale: Scale::ONE,
             watched: Vec::new(),
             lines: 1,
         };
         definition.id = definition.key();
-        definition.lines = match (family.kind(), &definition.recipe) {
+        definition.lines = match (family.kind(), &definition.computation) {
             // With the default buckets, and its count of estimates.
-            (_, Recipe::Pair(_)) => 24,
+            (_, Computation::SumCount(_)) => 24,
             (Kind::Histogram, _) => 3,
             _ => 1,
         };
@@ -120,12 +120,12 @@ pub enum RawSeries {
     /// The series at this index of the schema is this counter and no other.
     Own(usize),
     /// What the counter becomes if a rule exports it.
-    Spare(Box<Definition>),
+    Spare(Box<SeriesDefinition>),
 }
 
 /// What a region tells about its writer.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct About {
+pub struct ReaderInfo {
     /// Never its arguments.
     pub program: Option<String>,
     pub version: Option<String>,
@@ -139,10 +139,10 @@ pub struct About {
 /// What a reader's rows mean. It is rebuilt only when the layout of the region changes.
 #[derive(Default)]
 pub struct Schema {
-    pub about: About,
+    pub info: ReaderInfo,
     /// Differs between two writers of one file, so that the second inherits nothing.
     pub life: i64,
-    pub series: Vec<Definition>,
+    pub series: Vec<SeriesDefinition>,
     /// Empty unless there are rules.
     pub raw: Vec<RawCounter>,
     pub activity: Option<Activity>,
@@ -156,11 +156,11 @@ impl Schema {
         family: &Family,
         labels: impl Into<Labels>,
         compute: impl Fn(&Row) -> Option<V> + Send + Sync + 'static,
-    ) -> &mut Definition {
-        self.add(Definition::new(
+    ) -> &mut SeriesDefinition {
+        self.add(SeriesDefinition::new(
             family,
             labels,
-            Recipe::Formula(formula(compute)),
+            Computation::Formula(formula(compute)),
         ))
     }
 
@@ -170,19 +170,19 @@ impl Schema {
         family: &Family,
         labels: impl Into<Labels>,
         step: impl Fn(&mut S, &Row) -> Option<i64> + Send + Sync + 'static,
-    ) -> &mut Definition {
-        let fold = move |memo: &mut Memo, row: &Row| {
-            let state = memo.get_or_insert_with(|| Box::new(S::default()));
+    ) -> &mut SeriesDefinition {
+        let fold = move |formula_state: &mut FormulaState, row: &Row| {
+            let state = formula_state.get_or_insert_with(|| Box::new(S::default()));
             step(state.downcast_mut()?, row).map(Value::from)
         };
-        self.add(Definition::new(
+        self.add(SeriesDefinition::new(
             family,
             labels,
-            Recipe::Fold(Arc::new(fold)),
+            Computation::Stateful(Arc::new(fold)),
         ))
     }
 
-    pub fn add(&mut self, definition: Definition) -> &mut Definition {
+    pub fn add(&mut self, definition: SeriesDefinition) -> &mut SeriesDefinition {
         let index = self.series.len();
         self.series.push(definition);
         &mut self.series[index]

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Distribution, Family, Identity, Label, Labels, Number, Problem, Subject, Vocabulary};
+use super::{
+    Distribution, Family, Identity, Label, Labels, Number, Problem, SemconvMapping, TargetInfo,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
@@ -144,17 +146,18 @@ pub struct Snapshot {
     pub matches: Matches,
     /// Whether a format that has native histograms should use them.
     pub native_histograms: bool,
-    pub vocabularies: Arc<[Vocabulary]>,
+    pub semconv_mappings: Arc<[SemconvMapping]>,
     /// Targets whose last values were dropped before a push took them.
-    pub departures_lost: u64,
+    pub ended_targets_lost: u64,
     /// When the configuration that it was made by took effect, in Unix time.
     pub configured: f64,
 }
 
 impl Snapshot {
-    pub fn vocabularies_of(&self, subject: &Subject) -> impl Iterator<Item = &Vocabulary> {
-        let is_its = |it: &&Vocabulary| subject.source.split(',').any(|source| source == it.source);
-        self.vocabularies.iter().filter(is_its)
+    pub fn semconv_mappings_of(&self, info: &TargetInfo) -> impl Iterator<Item = &SemconvMapping> {
+        let is_its =
+            |it: &&SemconvMapping| info.source.split(',').any(|source| source == it.source);
+        self.semconv_mappings.iter().filter(is_its)
     }
 }
 

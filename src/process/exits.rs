@@ -12,7 +12,7 @@ use rustix::process::{Pid, PidfdFlags, pidfd_open};
 /// Stands where a pid would. No process has it.
 const WOKEN: u32 = 0;
 
-pub struct Exits {
+pub struct ExitWatcher {
     epoll: OwnedFd,
     waker: Waker,
 }
@@ -33,7 +33,7 @@ pub struct ExitWatch {
     _pidfd: OwnedFd,
 }
 
-impl Exits {
+impl ExitWatcher {
     pub fn new() -> io::Result<Self> {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
         let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;

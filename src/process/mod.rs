@@ -2,11 +2,11 @@
 
 mod cgroup;
 mod clock;
+mod command_line;
 mod credentials;
 mod exits;
 pub mod families;
 mod kubelet;
-mod launch;
 mod maps;
 mod root;
 mod stat;
@@ -24,15 +24,15 @@ use std::path::PathBuf;
 use rustix::fs::{Mode, OFlags};
 
 pub use clock::{boot_time, monotonic_seconds, since_boot, thread_cpu_time, unix_seconds};
+pub use command_line::CommandLine;
 pub use credentials::Credentials;
-pub use exits::{ExitWatch, Exits, Waker};
+pub use exits::{ExitWatch, ExitWatcher, Waker};
 pub use kubelet::KubeletLogs;
-pub use launch::Launch;
 pub use maps::{Maps, SharedFile};
 pub use root::Root;
 pub use stat::Stat;
 pub use threads::{Threads, TooManyThreads};
-pub use usage::{Meter, Usage};
+pub use usage::{Usage, UsageMeter};
 
 /// A process in `/proc`. It keeps meaning that process, even when its pid is reused.
 #[derive(Debug)]
@@ -126,7 +126,7 @@ pub fn is_gone(error: &io::Error) -> bool {
 }
 
 #[cfg(any(test, fuzzing))]
-pub fn parse_as_every_file(bytes: &[u8]) -> Launch {
+pub fn parse_as_every_file(bytes: &[u8]) -> CommandLine {
     let text = String::from_utf8_lossy(bytes);
     Stat::parse(bytes).map(|stat| stat.started());
     Credentials::parse(&text, 1);
@@ -136,7 +136,7 @@ pub fn parse_as_every_file(bytes: &[u8]) -> Launch {
     maps::Line::parse(bytes);
     threads::name_if_runnable(bytes);
     usage::parse_max_descriptors(bytes);
-    Launch::parse(&text, String::new(), None)
+    CommandLine::parse(&text, String::new(), None)
 }
 
 fn malformed(file: &str) -> io::Error {

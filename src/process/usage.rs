@@ -10,7 +10,7 @@ use rustix::fs::{AtFlags, Dir};
 
 use super::stat::ticks_to_duration;
 use super::{Process, Stat, is_gone, since_boot, unix_seconds};
-use crate::region::Kept;
+use crate::region::CachedFd;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Usage {
@@ -25,9 +25,9 @@ pub struct Usage {
 
 /// Measures one run of one program.
 #[derive(Debug)]
-pub struct Meter {
+pub struct UsageMeter {
     process: Arc<Process>,
-    stat: Option<Kept<File>>,
+    stat: Option<CachedFd<File>>,
     /// Whether the kernel tells us the process's limits directly. Security modules log each refusal.
     may_ask: bool,
     first: Stat,
@@ -35,12 +35,12 @@ pub struct Meter {
     start_seconds: f64,
 }
 
-impl Meter {
+impl UsageMeter {
     /// `first` tells which program is meant.
     pub fn new(process: Arc<Process>, first: Stat) -> io::Result<Self> {
         let age = since_boot().saturating_sub(first.started());
         Ok(Self {
-            stat: Kept::new(process.open_file("stat")?).if_affordable(),
+            stat: CachedFd::new(process.open_file("stat")?).within_budget(),
             may_ask: ask_max_descriptors(process.pid).is_some(),
             start_seconds: ((unix_seconds() - age.as_secs_f64()) * 100.0).round() / 100.0,
             first,

@@ -10,7 +10,7 @@ use std::path::{Component, Path};
 use rustix::fs::{Dir, Mode, OFlags, ResolveFlags, StatVfs, openat, openat2};
 use rustix::io::Errno;
 
-use super::file::READ_FLAGS;
+use super::foreign_file::READ_FLAGS;
 use super::{ForeignFile, OpenError};
 
 const HANDLE_FLAGS: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);

@@ -4,14 +4,14 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, fence};
 
 use memmap2::{MmapOptions, MmapRaw};
 
-use super::guard::Guard;
+use super::sigbus::SigbusGuard;
 use super::{ForeignFile, Memory};
 
 /// The start of a foreign file, mapped read-only and guarded against truncation.
 #[derive(Debug)]
 pub struct Mapping {
     // Declared first, so that it is dropped while the addresses are still ours.
-    guard: Guard,
+    guard: SigbusGuard,
     map: MmapRaw,
 }
 
@@ -23,7 +23,7 @@ impl Mapping {
         }
         let map = map(file, length).ok()?;
         let start = map.as_ptr() as usize;
-        let guard = Guard::cover(start..start + map.len())?;
+        let guard = SigbusGuard::cover(start..start + map.len())?;
         Some(Self { guard, map })
     }
 
@@ -156,11 +156,12 @@ mod tests {
     #[test]
     fn a_tripwire_trips_on_its_own_words_and_on_truncation() {
         let (file, mapping) = mapped(&[7; 4092]);
-        let mut wire = crate::region::Tripwire::new(mapping.into(), [9, 4091, 5000].into_iter());
+        let mut wire =
+            crate::region::ChangeDetector::new(mapping.into(), [9, 4091, 5000].into_iter());
         let mut trips = |change: &dyn Fn(&File)| {
             wire.set();
             change(file.as_file());
-            wire.is_tripped()
+            wire.has_changed()
         };
         assert!(!trips(&|file| file.write_all_at(&[1], 100).unwrap()));
         assert!(trips(&|file| file.write_all_at(&[1], 9).unwrap()));

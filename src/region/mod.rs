@@ -3,31 +3,31 @@
 //! Every byte may change or vanish during a read. No reference into a mapping ever exists:
 //! structure is parsed from a private copy, and values are single atomic loads.
 
-mod budget;
+#[allow(unsafe_code)]
+mod allocator;
+mod blocking_call;
+mod cached_fd;
 mod cell;
-mod descriptor;
+#[allow(unsafe_code)]
+mod change_detector;
+mod deferred_close;
 mod directory;
-mod errand;
-mod file;
-#[allow(unsafe_code)]
-mod guard;
-#[allow(unsafe_code)]
-mod heap;
-mod kept;
+mod fd_budget;
+mod foreign_file;
+mod layout_check;
 #[allow(unsafe_code)]
 mod mapping;
-mod memory;
 #[allow(unsafe_code)]
-mod tripwire;
+mod sigbus;
 
-pub use budget::Budget;
+pub use allocator::{trim_heap, tune_allocator};
+pub use blocking_call::BlockingCall;
+pub use cached_fd::CachedFd;
 pub use cell::{ByteOrder, Cell, Primitive};
+pub use change_detector::ChangeDetector;
 pub use directory::Directory;
-pub use errand::Errand;
-pub use file::{FileId, ForeignFile, OpenError};
-pub use guard::faults_survived;
-pub use heap::{keep_heap_warm, trim_heap};
-pub use kept::Kept;
+pub use fd_budget::FdBudget;
+pub use foreign_file::{FileId, ForeignFile, OpenError};
+pub use layout_check::{LayoutCheck, Memory};
 pub use mapping::{Mapping, with_untouched_mapping};
-pub use memory::{Landmarks, Memory};
-pub use tripwire::Tripwire;
+pub use sigbus::faults_survived;

@@ -7,8 +7,8 @@ use regex_lite::Captures;
 
 use super::rule::{Action, Rule};
 use crate::model::{
-    Definition, Family, Kind, Pair, PairRecipe, Problem, RawCounter, RawSeries, Reason, Recipe,
-    Schema, Subject, Unit, formula, label, names,
+    Computation, Family, Kind, Problem, RawCounter, RawSeries, Reason, Schema, SeriesDefinition,
+    SumCount, SumCountSpec, TargetInfo, Unit, formula, label, names,
 };
 
 /// The origin of every family that a rule has named, so that its series stay together.
@@ -21,7 +21,7 @@ pub struct RuleSet {
     indexes: Vec<usize>,
 }
 
-pub struct Resolved {
+pub struct RuledSchema {
     pub schema: Arc<Schema>,
     /// The index of each rule, and how many series it matched.
     pub matches: Vec<(usize, usize)>,
@@ -29,32 +29,32 @@ pub struct Resolved {
 
 /// A series, or a raw counter that a rule may make one of.
 struct Item<'a> {
-    definition: Definition,
+    definition: SeriesDefinition,
     raw: Option<&'a RawCounter>,
-    standing: Standing,
+    visibility: Visibility,
     /// The index of the last rule that changed its name, type or labels.
     named_by: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Standing {
+enum Visibility {
     Spare,
     Exported,
     Dropped,
 }
 
 impl RuleSet {
-    pub fn new(all: &Arc<[Rule]>, subject: &Subject) -> Self {
-        let indexes = (0..all.len()).filter(|&index| all[index].table.target.matches(subject));
+    pub fn new(all: &Arc<[Rule]>, info: &TargetInfo) -> Self {
+        let indexes = (0..all.len()).filter(|&index| all[index].table.target.matches(info));
         Self {
             indexes: indexes.collect(),
             all: Arc::clone(all),
         }
     }
 
-    pub fn apply(&self, schema: &Arc<Schema>) -> Resolved {
+    pub fn apply(&self, schema: &Arc<Schema>) -> RuledSchema {
         if self.indexes.is_empty() {
-            return Resolved {
+            return RuledSchema {
                 schema: Arc::clone(schema),
                 matches: Vec::new(),
             };
@@ -67,17 +67,17 @@ impl RuleSet {
             (index, matched.count())
         });
         let matches = matches.collect();
-        items.retain(|item| item.standing == Standing::Exported);
+        items.retain(|item| item.visibility == Visibility::Exported);
         let mut problems = schema.problems.clone();
         let schema = Schema {
-            about: schema.about.clone(),
+            info: schema.info.clone(),
             life: schema.life,
-            series: settle(items, &mut problems),
+            series: drop_conflicts(items, &mut problems),
             raw: Vec::new(),
             activity: schema.activity.clone(),
             problems,
         };
-        Resolved {
+        RuledSchema {
             schema: Arc::new(schema),
             matches,
         }
@@ -85,21 +85,21 @@ impl RuleSet {
 }
 
 fn items(schema: &Schema) -> Vec<Item<'_>> {
-    let item = |definition: &Definition, raw, standing| Item {
+    let item = |definition: &SeriesDefinition, raw, visibility| Item {
         definition: definition.clone(),
         raw,
-        standing,
+        visibility,
         named_by: None,
     };
     let series = schema.series.iter();
     let mut items: Vec<_> = series
-        .map(|it| item(it, None, Standing::Exported))
+        .map(|it| item(it, None, Visibility::Exported))
         .collect();
     for raw in &schema.raw {
         match &raw.series {
             RawSeries::Own(index) => items[*index].raw = Some(raw),
             RawSeries::Spare(definition) => {
-                items.push(item(definition, Some(raw), Standing::Spare))
+                items.push(item(definition, Some(raw), Visibility::Spare))
             }
         }
     }
@@ -112,7 +112,7 @@ impl Item<'_> {
         let table = &rule.table;
         let name = match rule.is_for_raw {
             true => self.raw?.name.clone(),
-            false if self.standing == Standing::Spare => return None,
+            false if self.visibility == Visibility::Spare => return None,
             false => self.definition.family.full_name(),
         };
         let captures = rule.pattern.captures(&name)?;
@@ -131,11 +131,11 @@ impl Item<'_> {
         if table.name.is_some() || kind != before.family.kind() || !table.labels.is_empty() {
             self.named_by = Some(index);
         }
-        self.standing = match (table.action, rule.is_for_raw) {
-            (Some(Action::Drop), _) if self.standing == Standing::Spare => Standing::Spare,
-            (Some(Action::Drop), _) => Standing::Dropped,
-            (Some(Action::Export), _) | (None, true) => Standing::Exported,
-            (None, false) => self.standing,
+        self.visibility = match (table.action, rule.is_for_raw) {
+            (Some(Action::Drop), _) if self.visibility == Visibility::Spare => Visibility::Spare,
+            (Some(Action::Drop), _) => Visibility::Dropped,
+            (Some(Action::Export), _) | (None, true) => Visibility::Exported,
+            (None, false) => self.visibility,
         };
         Some(())
     }
@@ -143,7 +143,7 @@ impl Item<'_> {
     /// Changes how the value is computed, and returns its kind.
     fn compute(
         &self,
-        definition: &mut Definition,
+        definition: &mut SeriesDefinition,
         rule: &Rule,
         captures: &Captures<'_>,
         schema: &Schema,
@@ -172,23 +172,25 @@ impl Item<'_> {
         if let Some(factor) = table.scale {
             definition.scale = (kind != Kind::Info).then(|| definition.scale.times(factor.0))?;
         }
-        match (&table.buckets, &mut definition.recipe) {
+        match (&table.buckets, &mut definition.computation) {
             (None, _) => {}
-            (Some(buckets), Recipe::Pair(recipe)) => recipe.buckets = Some(buckets.clone()),
+            (Some(buckets), Computation::SumCount(computation)) => {
+                computation.buckets = Some(buckets.clone())
+            }
             (Some(_), _) => return None,
         }
         Some(kind)
     }
 }
 
-fn join(definition: &mut Definition, total: &RawCounter, count: &RawCounter) {
+fn join(definition: &mut SeriesDefinition, total: &RawCounter, count: &RawCounter) {
     let (totals, counts) = (total.cells.clone(), count.cells.clone());
     definition.watched = [&totals[..], &counts[..]].concat();
     definition.id ^= names::stable_hash([count.name.as_str()]);
     let has_values = !totals.is_empty() && !counts.is_empty();
-    definition.recipe = Recipe::Pair(PairRecipe {
+    definition.computation = Computation::SumCount(SumCountSpec {
         probe: Arc::new(move |row| {
-            has_values.then_some(Pair::new(row.sum(&totals)?, row.sum(&counts)?))
+            has_values.then_some(SumCount::new(row.sum(&totals)?, row.sum(&counts)?))
         }),
         is_time: definition.family.stem_and_unit().1 == Some(Unit::Seconds),
         may_be_zero: true,
@@ -198,15 +200,20 @@ fn join(definition: &mut Definition, total: &RawCounter, count: &RawCounter) {
 }
 
 /// A level is read from one of a counter's cells and only on a scrape; a total is neither.
-fn accumulate(definition: &mut Definition, raw: &RawCounter) {
+fn accumulate(definition: &mut SeriesDefinition, raw: &RawCounter) {
     definition.watched.clone_from(&raw.cells);
     if raw.cells.len() > 1 {
         let cells = raw.cells.clone();
-        definition.recipe = Recipe::Formula(formula(move |row| row.sum(&cells)));
+        definition.computation = Computation::Formula(formula(move |row| row.sum(&cells)));
     }
 }
 
-fn name_and_label(definition: &mut Definition, kind: Kind, rule: &Rule, captures: &Captures<'_>) {
+fn name_and_label(
+    definition: &mut SeriesDefinition,
+    kind: Kind,
+    rule: &Rule,
+    captures: &Captures<'_>,
+) {
     let (table, before) = (&rule.table, &definition.family);
     let unit = before.stem_and_unit().1.map_or("", Unit::suffix);
     let template = table.name.as_ref().map(|name| &name.0);
@@ -247,7 +254,7 @@ fn name_and_label(definition: &mut Definition, kind: Kind, rule: &Rule, captures
 }
 
 /// Leaves out each series to which a rule gave a closed name, or the name and labels of another.
-fn settle(mut items: Vec<Item<'_>>, problems: &mut Vec<Problem>) -> Vec<Definition> {
+fn drop_conflicts(mut items: Vec<Item<'_>>, problems: &mut Vec<Problem>) -> Vec<SeriesDefinition> {
     items.sort_by_key(|item| item.named_by);
     let mut families = HashMap::new();
     let (mut seen, mut reported) = (HashSet::new(), HashSet::new());
@@ -266,7 +273,7 @@ fn settle(mut items: Vec<Item<'_>>, problems: &mut Vec<Problem>) -> Vec<Definiti
         }
         let is_new = seen.insert(definition.key());
         let fault = match named_by {
-            Some(_) if names::is_closed(&name) => "a name that is the exporter's own",
+            Some(_) if names::is_reserved(&name) => "a name that is the exporter's own",
             Some(_) if !is_new => "the name and labels of another",
             _ => {
                 series.push(definition);

@@ -9,7 +9,7 @@ mod template;
 #[cfg(test)]
 mod tests;
 
-pub use self::apply::{RULE_ORIGIN, Resolved, RuleSet};
+pub use self::apply::{RULE_ORIGIN, RuleSet, RuledSchema};
 pub use self::rule::Rule;
 pub use self::target::{Choice, TargetRule, choose};
 

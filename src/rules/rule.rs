@@ -73,7 +73,7 @@ impl TryFrom<Template> for MetricName {
         let name = template.outline();
         if !name.starts_with(|c: char| c.is_ascii_alphabetic()) || !name.chars().all(is_word) {
             Err("this is no metric name; use letters, digits and `_`, starting with a letter")
-        } else if names::is_closed(&name) {
+        } else if names::is_reserved(&name) {
             Err("`shm_target_` and `shm_exporter_` are the exporter's own; choose another prefix")
         } else {
             Ok(Self(template))

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::pattern::Pattern;
-use crate::model::Subject;
+use crate::model::TargetInfo;
 
 /// Every pattern that is given must match.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -21,18 +21,15 @@ pub struct Selector {
 }
 
 impl Selector {
-    pub fn matches(&self, subject: &Subject) -> bool {
-        let path = subject.executable.as_deref();
+    pub fn matches(&self, info: &TargetInfo) -> bool {
+        let path = info.executable.as_deref();
         let file_name = path.and_then(|path| path.rsplit('/').next());
-        let uid = subject.uid.map(|uid| uid.to_string());
-        any(&self.source, subject.source.split(','))
-            && any(&self.name, [subject.name.as_str()])
+        let uid = info.uid.map(|uid| uid.to_string());
+        any(&self.source, info.source.split(','))
+            && any(&self.name, [info.name.as_str()])
             && any(&self.executable, path.into_iter().chain(file_name))
-            && any(
-                &self.user,
-                subject.user.iter().chain(&uid).map(String::as_str),
-            )
-            && any(&self.cgroup, subject.cgroups.iter().map(String::as_str))
+            && any(&self.user, info.user.iter().chain(&uid).map(String::as_str))
+            && any(&self.cgroup, info.cgroups.iter().map(String::as_str))
     }
 }
 

@@ -9,7 +9,7 @@ use serde::de::{Deserializer, Error, MapAccess, Visitor};
 
 use super::selector::Selector;
 use super::{LabelName, taken};
-use crate::model::{Lookup, Subject, label, names};
+use crate::model::{Lookup, TargetInfo, label, names};
 
 /// Dashboards depend on these, so the series that have them must keep them.
 const SERIES_LABELS: [&str; 16] = [
@@ -76,10 +76,10 @@ enum Text {
 
 impl Text {
     /// An empty value is none.
-    fn of(&self, subject: &Subject) -> Option<String> {
+    fn of(&self, info: &TargetInfo) -> Option<String> {
         let text = match self {
             Self::Constant(text) => text,
-            Self::LookedUp(wanted) => &subject.looked_up.iter().find(|(it, _)| it == wanted)?.1,
+            Self::LookedUp(wanted) => &info.looked_up.iter().find(|(it, _)| it == wanted)?.1,
         };
         Some(names::shorten(text).to_owned()).filter(|text| !text.is_empty())
     }
@@ -102,17 +102,17 @@ impl TargetRule {
 /// What the tables make of one target.
 #[derive(Debug, Default, PartialEq)]
 pub struct Choice {
-    pub subject: Subject,
+    pub info: TargetInfo,
     pub is_excluded: bool,
     /// The indexes of the tables that match.
     pub matched: Vec<usize>,
 }
 
 /// Each table is matched against the target as it was found. A later one overrides an earlier.
-pub fn choose(tables: &[TargetRule], found: &Subject) -> Choice {
+pub fn choose(tables: &[TargetRule], found: &TargetInfo) -> Choice {
     let first_action = tables.iter().find_map(|table| table.action);
     let mut choice = Choice {
-        subject: found.clone(),
+        info: found.clone(),
         is_excluded: first_action == Some(Action::Include),
         matched: Vec::new(),
     };
@@ -126,16 +126,16 @@ pub fn choose(tables: &[TargetRule], found: &Subject) -> Choice {
             choice.is_excluded = action == Action::Exclude;
         }
         if let Some(name) = table.name.as_ref().and_then(|name| name.of(found)) {
-            choice.subject.name = name;
+            choice.info.name = name;
         }
         let values = table.labels.iter();
         labels.extend(values.filter_map(|(name, text)| Some((&name.0, text.of(found)?))));
     }
-    let Subject {
+    let TargetInfo {
         placement,
         labels: added,
         ..
-    } = &mut choice.subject;
+    } = &mut choice.info;
     for (name, value) in labels {
         match name.as_str() {
             "namespace" => placement.namespace = Some(value),

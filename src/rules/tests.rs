@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::model::{Lookup, Reason, Row, Subject, label};
+use crate::model::{Lookup, Reason, Row, TargetInfo, label};
 use crate::region::ForeignFile;
 use crate::source::testing::Reading;
-use crate::source::{Sources, Wishes, Writer};
+use crate::source::{ReaderOptions, Sources, Writer};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -24,11 +24,11 @@ fn apply(capture: &str, rules: &str) -> (Reading, Vec<usize>) {
         env!("CARGO_MANIFEST_DIR")
     );
     let file = Arc::new(ForeignFile::open_named(path.as_ref()).unwrap());
-    let wishes = Wishes {
+    let options = ReaderOptions {
         raw_counters: true,
-        ..Wishes::default()
+        ..ReaderOptions::default()
     };
-    let sources = Sources::new(Default::default(), wishes);
+    let sources = Sources::new(Default::default(), options);
     let source = sources
         .detect(path.as_ref(), &file.copy(64).unwrap())
         .unwrap();
@@ -39,7 +39,7 @@ fn apply(capture: &str, rules: &str) -> (Reading, Vec<usize>) {
         .read(&mut row)
         .unwrap();
     let rules = parse(&format!("rule = [{rules}]")).rule.into();
-    let resolved = RuleSet::new(&rules, &Subject::default()).apply(&schema);
+    let resolved = RuleSet::new(&rules, &TargetInfo::default()).apply(&schema);
     let counts = resolved.matches.iter().map(|&(_, count)| count).collect();
     (Reading::evaluate(&resolved.schema, &row), counts)
 }
@@ -117,8 +117,8 @@ fn removing_the_label_that_parts_two_series_is_a_conflict() {
     assert_eq!(reading.reasons, [Reason::RuleConflict]);
 }
 
-fn broker() -> Subject {
-    Subject {
+fn broker() -> TargetInfo {
+    TargetInfo {
         name: "kafka.Kafka".into(),
         source: "hotspot".into(),
         user: Some("kafka".into()),
@@ -129,7 +129,7 @@ fn broker() -> Subject {
             (Lookup::Property("id".into()), "b7".into()),
             (Lookup::Variable("EMPTY".into()), String::new()),
         ],
-        ..Subject::default()
+        ..TargetInfo::default()
     }
 }
 
@@ -180,13 +180,10 @@ fn a_value_that_is_missing_changes_nothing() {
     );
     assert_eq!(
         (
-            choice.subject.name.as_str(),
-            choice.subject.placement.pod.as_deref()
+            choice.info.name.as_str(),
+            choice.info.placement.pod.as_deref()
         ),
         ("b7", Some("p"))
     );
-    assert_eq!(
-        choice.subject.labels,
-        [label("team", "b"), label("zone", "z")]
-    );
+    assert_eq!(choice.info.labels, [label("team", "b"), label("zone", "z")]);
 }

@@ -2,23 +2,23 @@
 //!
 //! Readers declare what to watch, and nothing here knows a format.
 
-mod feed;
-mod ledger;
-mod metronome;
-mod pair;
-mod ring;
-mod thread;
-mod total;
+mod counter;
+mod histogram_estimator;
+mod reader_state;
+mod scheduler;
+mod series_state;
+mod tick_ring;
+mod timer;
 
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use serde::Deserialize;
 
-pub use self::feed::Feed;
-pub use self::ledger::{Ledger, Reading, Setup};
-pub use self::ring::{FAMILIES, SHARE, Ticker};
-pub use self::thread::Sampler;
+pub use self::reader_state::ReaderState;
+pub use self::scheduler::Sampler;
+pub use self::series_state::{Reading, SeriesConfig, SeriesState};
+pub use self::tick_ring::{FAMILIES, SHARE, ThreadStateSampler};
 use crate::model::{Buckets, Interval};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

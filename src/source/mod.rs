@@ -1,13 +1,13 @@
 //! The formats. Each is one folder, and one line in [`Sources::new`].
 
 pub mod hotspot;
-mod inlet;
 mod inventory;
 pub mod mono;
-mod native;
+mod pool;
 mod python;
 mod region_reader;
 mod runtime;
+mod shm_counters;
 #[cfg(test)]
 pub mod testing;
 mod windows_counter;
@@ -18,12 +18,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use inlet::{Device, Inlet, Pool, PoolFormat, Sighting, Tap};
 pub use inventory::{Inventory, Item, RawValue};
-pub use runtime::{Runtime, Suspect};
+pub use pool::{Device, Inlet, MappedFiles, Pool, PoolFormat, Tap};
+pub use runtime::{Runtime, RuntimeProcess};
 
-use crate::model::{CounterId, Family, Limits, Lookup, Problem, Row, Schema, Vocabulary};
-use crate::region::{ForeignFile, Tripwire};
+use crate::model::{CounterId, Family, Limits, Lookup, Problem, Row, Schema, SemconvMapping};
+use crate::region::{ChangeDetector, ForeignFile};
 
 /// This much of a file is enough to tell its format.
 pub const HEAD_LENGTH: usize = 4096;
@@ -53,13 +53,13 @@ pub trait Source: Send + Sync {
         &self,
         _file: Arc<ForeignFile>,
         _writer: Writer,
-        _wishes: &Wishes,
+        _wishes: &ReaderOptions,
     ) -> Option<Box<dyn Reader>> {
         None
     }
 
     /// For a file on the command line that is no region, if it has this format.
-    fn open_saved(&self, _path: &Path, _wishes: &Wishes) -> Option<Arc<dyn Inlet>> {
+    fn open_saved(&self, _path: &Path, _wishes: &ReaderOptions) -> Option<Arc<dyn Inlet>> {
         None
     }
 
@@ -67,20 +67,20 @@ pub trait Source: Send + Sync {
         None
     }
 
-    fn devices(&self, _wishes: &Wishes) -> Vec<Device> {
+    fn devices(&self, _wishes: &ReaderOptions) -> Vec<Device> {
         Vec::new()
     }
 
     /// Every counter in the file, secret strings included. Only `dump --raw` may call this.
-    fn inventory(&self, file: &ForeignFile, wishes: &Wishes) -> Result<Inventory, Problem>;
+    fn inventory(&self, file: &ForeignFile, options: &ReaderOptions) -> Result<Inventory, Problem>;
 
     /// The families whose names are fixed, in the order of the metric reference.
     fn families(&self) -> Vec<&'static Family> {
         Vec::new()
     }
 
-    fn vocabulary(&self) -> Vocabulary {
-        Vocabulary {
+    fn semconv_mapping(&self) -> SemconvMapping {
+        SemconvMapping {
             source: self.name(),
             heap: None,
             conventions: Vec::new(),
@@ -99,7 +99,7 @@ pub trait Reader: Send {
 
     /// Trips when one of `cells` of the latest schema moves, or when the layout grows. `None` if
     /// only a read can tell.
-    fn tripwire(&self, cells: &[CounterId]) -> Option<Tripwire>;
+    fn change_detector(&self, cells: &[CounterId]) -> Option<ChangeDetector>;
 
     /// Whether a read can take so long that the sampler must not make it.
     fn may_block(&self) -> bool;
@@ -107,12 +107,12 @@ pub trait Reader: Send {
 
 /// What the configuration needs from schemas, beyond their series.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Wishes {
+pub struct ReaderOptions {
     pub limits: Limits,
     pub raw_counters: bool,
     pub lookups: Arc<[Lookup]>,
     /// For a mere look, which must not take a port's text from the daemon or reset its board.
-    pub leaves_devices_alone: bool,
+    pub no_device_access: bool,
 }
 
 /// The sections of the configuration that belong to a source.
@@ -151,21 +151,21 @@ impl Writer {
 #[derive(Clone)]
 pub struct Sources {
     list: Arc<[Arc<dyn Source>]>,
-    pub wishes: Wishes,
+    pub options: ReaderOptions,
 }
 
 impl Sources {
-    pub fn new(settings: Settings, wishes: Wishes) -> Self {
+    pub fn new(settings: Settings, options: ReaderOptions) -> Self {
         let list: Vec<Arc<dyn Source>> = vec![
             Arc::new(hotspot::HotSpot::new(settings.hotspot)),
             Arc::new(mono::Mono),
-            Arc::new(native::Native),
+            Arc::new(shm_counters::ShmCounters),
             Arc::new(python::Python),
             Arc::new(xtensa::Xtensa(settings.xtensa)),
         ];
         Self {
             list: list.into(),
-            wishes,
+            options,
         }
     }
 
@@ -183,7 +183,7 @@ impl Sources {
         let current = self.iter().find(|it| it.name() == source.name());
         current
             .unwrap_or(source)
-            .open(Arc::clone(file), writer, &self.wishes)
+            .open(Arc::clone(file), writer, &self.options)
     }
 
     pub fn runtimes(&self) -> impl Iterator<Item = (&Arc<dyn Source>, &dyn Runtime)> {
@@ -192,9 +192,9 @@ impl Sources {
     }
 
     /// The source whose workers write files of this name.
-    pub fn claim_member(&self, name: &OsStr) -> Option<&Arc<dyn Source>> {
+    pub fn source_of_worker_file(&self, name: &OsStr) -> Option<&Arc<dyn Source>> {
         self.iter()
-            .find(|source| source.pool().is_some_and(|pool| pool.is_member(name)))
+            .find(|source| source.pool().is_some_and(|pool| pool.is_worker_file(name)))
     }
 
     /// The source whose regions have paths like `path`, and the pid in the path.

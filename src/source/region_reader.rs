@@ -6,9 +6,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{HEAD_LENGTH, Reader, Wishes, Writer};
+use super::{HEAD_LENGTH, Reader, ReaderOptions, Writer};
 use crate::model::{CounterId, Problem, Reason, Row, Schema};
-use crate::region::{Cell, ForeignFile, Landmarks, Mapping, Memory, OpenError, Tripwire};
+use crate::region::{Cell, ChangeDetector, ForeignFile, LayoutCheck, Mapping, Memory, OpenError};
 
 /// A runtime that is starting can append during a parse several times in a row.
 const ATTEMPTS: usize = 8;
@@ -32,10 +32,10 @@ pub trait Format: Send + 'static {
 pub struct Layout {
     pub schema: Schema,
     pub cells: Cells,
-    pub landmarks: Landmarks,
+    pub layout_check: LayoutCheck,
     /// Once these change, the layout is still valid but no longer complete. So a writer that keeps
     /// appending cannot spoil a read.
-    pub freshness: Landmarks,
+    pub freshness: LayoutCheck,
     /// The offsets of the words that a writer changes first when it adds a counter.
     pub growth_marks: Vec<usize>,
 }
@@ -83,10 +83,13 @@ impl Cells {
 }
 
 /// A copy of the part of `file` that is in use.
-pub fn copy_in_use<F: Format>(file: &ForeignFile, wishes: &Wishes) -> Result<Vec<u8>, Problem> {
+pub fn copy_in_use<F: Format>(
+    file: &ForeignFile,
+    options: &ReaderOptions,
+) -> Result<Vec<u8>, Problem> {
     let head = copy(file, HEAD_LENGTH)?;
     let extent = F::extent(&head)?;
-    wishes.limits.check_region(extent)?;
+    options.limits.check_region(extent)?;
     match extent <= head.len() {
         true => Ok(head),
         false => copy(file, extent + F::SLACK),
@@ -103,15 +106,15 @@ pub struct RegionReader<F> {
     file: Arc<ForeignFile>,
     /// Only a region that is sampled is read often enough for a mapping to pay.
     may_map: bool,
-    wishes: Wishes,
+    options: ReaderOptions,
     parsed: Option<Parsed>,
 }
 
 struct Parsed {
     schema: Arc<Schema>,
     cells: Cells,
-    landmarks: Landmarks,
-    freshness: Landmarks,
+    layout_check: LayoutCheck,
+    freshness: LayoutCheck,
     growth_marks: Vec<usize>,
     extent: usize,
     mapping: Option<Arc<Mapping>>,
@@ -122,28 +125,28 @@ impl<F: Format> RegionReader<F> {
         format: F,
         file: Arc<ForeignFile>,
         writer: Writer,
-        wishes: &Wishes,
+        options: &ReaderOptions,
     ) -> Box<dyn Reader> {
         Box::new(Self {
             format,
             file,
             may_map: writer != Writer::Saved,
-            wishes: wishes.clone(),
+            options: options.clone(),
             parsed: None,
         })
     }
 
     fn parse(&mut self) -> Result<Parsed, Problem> {
-        let copy = copy_in_use::<F>(&self.file, &self.wishes)?;
+        let copy = copy_in_use::<F>(&self.file, &self.options)?;
         let mut layout = self.format.parse(&copy)?;
         layout.schema.problems.truncate(MAX_PROBLEMS);
         layout.schema.series.shrink_to_fit();
         layout.cells.numbers.shrink_to_fit();
-        layout.landmarks.shrink_to_fit();
+        layout.layout_check.shrink_to_fit();
         Ok(Parsed {
             schema: Arc::new(layout.schema),
             cells: layout.cells,
-            landmarks: layout.landmarks,
+            layout_check: layout.layout_check,
             freshness: layout.freshness,
             growth_marks: layout.growth_marks,
             extent: copy.len(),
@@ -169,7 +172,7 @@ impl Parsed {
     fn load_from<M: Memory + ?Sized>(&self, memory: &M, is_new: bool, row: &mut Row) -> bool {
         (is_new || self.freshness.hold(memory))
             && self
-                .landmarks
+                .layout_check
                 .bracket(memory, || self.cells.load(memory, row))
     }
 }
@@ -191,7 +194,7 @@ impl<F: Format> Reader for RegionReader<F> {
         ))
     }
 
-    fn tripwire(&self, cells: &[CounterId]) -> Option<Tripwire> {
+    fn change_detector(&self, cells: &[CounterId]) -> Option<ChangeDetector> {
         let parsed = self.parsed.as_ref()?;
         // No mark moves when a half-written record is finished.
         let mut reasons = parsed.schema.problems.iter().map(|problem| problem.reason);
@@ -201,7 +204,7 @@ impl<F: Format> Reader for RegionReader<F> {
         let cells = cells.iter().filter_map(|id| parsed.cells.numbers.get(id.0));
         let words = cells.flat_map(|cell| [cell.offset, cell.offset + cell.primitive.size() - 1]);
         let mapping = Arc::clone(parsed.mapping.as_ref()?);
-        Some(Tripwire::new(
+        Some(ChangeDetector::new(
             mapping,
             words.chain(parsed.growth_marks.iter().copied()),
         ))

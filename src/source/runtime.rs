@@ -5,7 +5,7 @@ use std::path::Path;
 use rustix::fs::StatVfsMountFlags;
 
 use crate::model::{Problem, Reason};
-use crate::process::{Credentials, Launch, Process, Root};
+use crate::process::{CommandLine, Credentials, Process, Root};
 
 /// Knows the processes that ought to have a region, and why one has none.
 pub trait Runtime {
@@ -22,27 +22,27 @@ pub trait Runtime {
     fn runs_in(&self, code: &BTreeSet<String>) -> bool;
 
     /// The program that a launcher was told to run. When in doubt `None`, never an argument.
-    fn program(&self, launch: &Launch) -> Option<String>;
+    fn program(&self, command_line: &CommandLine) -> Option<String>;
 
-    /// The value that `suspect` was started with for a property, if this runtime has any.
-    fn property(&self, _suspect: &Suspect<'_>, _name: &str) -> Option<String> {
+    /// The value that `runtime_process` was started with for a property, if this runtime has any.
+    fn property(&self, _suspect: &RuntimeProcess<'_>, _name: &str) -> Option<String> {
         None
     }
 
-    /// Why `suspect` has no region; `NoRegion` if nothing shows why.
-    fn diagnose(&self, suspect: &Suspect<'_>) -> Problem;
+    /// Why `runtime_process` has no region; `NoRegion` if nothing shows why.
+    fn diagnose(&self, runtime_process: &RuntimeProcess<'_>) -> Problem;
 }
 
 /// A process that holds a runtime.
-pub struct Suspect<'a> {
+pub struct RuntimeProcess<'a> {
     pub process: &'a Process,
     pub credentials: Credentials,
-    pub launch: &'a Launch,
+    pub command_line: &'a CommandLine,
     pub code: &'a BTreeSet<String>,
     pub root: &'a Root,
 }
 
-impl Suspect<'_> {
+impl RuntimeProcess<'_> {
     /// What keeps the process from making a file in `directory`, if anything shows.
     pub(super) fn cannot_write_to(&self, directory: &Path) -> Option<Problem> {
         let shown = directory.display();

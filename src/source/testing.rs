@@ -9,7 +9,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::{Source, Writer};
-use crate::model::{Problem, Reason, Recipe, Row, Schema, Value};
+use crate::model::{Computation, Problem, Reason, Row, Schema, Value};
 use crate::region::ForeignFile;
 
 pub fn seeded() -> ProptestConfig {
@@ -69,15 +69,17 @@ impl Reading {
         let mut values = BTreeMap::new();
         for series in &schema.series {
             let mut labels: Vec<_> = series.labels.iter().map(|it| it.1.to_string()).collect();
-            let value = match &series.recipe {
-                Recipe::Formula(formula) | Recipe::Exact(formula) | Recipe::Wrapping(formula) => {
-                    formula(row)
+            let value = match &series.computation {
+                Computation::Formula(formula)
+                | Computation::Exact(formula)
+                | Computation::Wrapping(formula) => formula(row),
+                Computation::Stateful(fold) => fold(&mut None, row),
+                Computation::SumCount(computation) => {
+                    (computation.probe)(row).map(|pair| Value::Observations {
+                        sum: pair.total as f64,
+                        count: pair.count,
+                    })
                 }
-                Recipe::Fold(fold) => fold(&mut None, row),
-                Recipe::Pair(recipe) => (recipe.probe)(row).map(|pair| Value::Observations {
-                    sum: pair.total as f64,
-                    count: pair.count,
-                }),
             };
             let samples = match value.map(|value| series.scale.apply(value)) {
                 None => continue,

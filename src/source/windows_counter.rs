@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::model::{
-    CounterId, CounterType, Definition, Family, Kind, Labels, Meaning, Pair, PairRecipe, Recipe,
-    Row, Scale, formula, names,
+    Computation, CounterId, CounterType, Family, Kind, Labels, Meaning, Row, Scale,
+    SeriesDefinition, SumCount, SumCountSpec, formula, names,
 };
 
 pub struct WindowsCounter<'a> {
@@ -46,28 +46,28 @@ impl WindowsCounter<'_> {
         labels: Labels,
         cells: &[CounterId],
         base: Option<&[CounterId]>,
-    ) -> Definition {
+    ) -> SeriesDefinition {
         let (meaning, seconds) = (self.declared.meaning, Scale::per(self.ticks_per_second));
         let base = base.filter(|_| meaning.absorbs_its_base());
         let raw = reader(cells, meaning);
-        let recipe = match (meaning, base.map(|cells| reader(cells, meaning))) {
-            (Meaning::Fraction, Some(whole)) => Recipe::Formula(formula(move |row| {
+        let computation = match (meaning, base.map(|cells| reader(cells, meaning))) {
+            (Meaning::Fraction, Some(whole)) => Computation::Formula(formula(move |row| {
                 Some(raw(row)? as f64 / whole(row).filter(|&whole| whole != 0)? as f64)
             })),
-            (_, Some(operations)) => Recipe::Pair(PairRecipe {
-                probe: Arc::new(move |row| Some(Pair::new(raw(row)?, operations(row)?))),
+            (_, Some(operations)) => Computation::SumCount(SumCountSpec {
+                probe: Arc::new(move |row| Some(SumCount::new(raw(row)?, operations(row)?))),
                 is_time: meaning == Meaning::TimePerOperation,
                 may_be_zero: true,
                 is_whole_life: true,
                 buckets: None,
             }),
-            (Meaning::StartTime, _) => Recipe::Formula(formula(move |row| {
+            (Meaning::StartTime, _) => Computation::Formula(formula(move |row| {
                 let start = seconds.of(raw(row).filter(|&ticks| ticks > 0)? as f64);
                 Some(row.now? - start).filter(|&elapsed| elapsed >= 0.0)
             })),
-            _ => Recipe::Formula(formula(raw)),
+            _ => Computation::Formula(formula(raw)),
         };
-        let mut definition = Definition::new(family, labels, recipe);
+        let mut definition = SeriesDefinition::new(family, labels, computation);
         if let Meaning::Time | Meaning::IdleTime | Meaning::TimePerOperation = meaning {
             definition.scale = seconds;
         }

@@ -7,7 +7,7 @@ use opentelemetry_proto::tonic::common::v1::{KeyValue, any_value};
 use opentelemetry_proto::tonic::metrics::v1::Metric;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::points::{self, Shape};
+use super::points::{self, PointKind};
 use super::resource::{attribute, text};
 use super::settings::{Histograms, Options, Temporality};
 use super::streams::{Stream, Streams};
@@ -35,7 +35,7 @@ pub struct Built {
     pub streams: Streams,
     /// What to remember whether they are or not.
     pub baselines: Streams,
-    positions: FxHashMap<(Cow<'static, str>, Shape), usize>,
+    positions: FxHashMap<(Cow<'static, str>, PointKind), usize>,
 }
 
 impl Builder<'_> {
@@ -81,22 +81,22 @@ impl Builder<'_> {
         start: Option<f64>,
         translation: Option<&Translation>,
     ) -> Option<()> {
-        let shape = match (series.family.kind(), value) {
+        let point_kind = match (series.family.kind(), value) {
             (_, Value::Distribution(it))
                 if it.has_exponential && self.options.histograms == Histograms::Exponential =>
             {
-                Shape::Exponential
+                PointKind::Exponential
             }
-            (Kind::Histogram, _) => Shape::Histogram,
-            (Kind::Counter, _) => Shape::Counter,
-            (Kind::Gauge, _) if translation.is_none() => Shape::Gauge,
-            (Kind::Gauge | Kind::Info, _) => Shape::UpDown,
+            (Kind::Histogram, _) => PointKind::Histogram,
+            (Kind::Counter, _) => PointKind::Counter,
+            (Kind::Gauge, _) if translation.is_none() => PointKind::Gauge,
+            (Kind::Gauge | Kind::Info, _) => PointKind::UpDown,
         };
-        let is_total = !matches!(shape, Shape::Gauge | Shape::UpDown);
+        let is_total = !matches!(point_kind, PointKind::Gauge | PointKind::UpDown);
         let is_delta = match self.options.temporality {
             Temporality::Cumulative => false,
             Temporality::Delta => is_total,
-            Temporality::LowMemory => is_total && shape != Shape::Counter,
+            Temporality::LowMemory => is_total && point_kind != PointKind::Counter,
         };
         let name = translation.map_or_else(
             || series.family.full_name().into(),
@@ -128,10 +128,10 @@ impl Builder<'_> {
         }
         let position = *built
             .positions
-            .entry((name, shape))
+            .entry((name, point_kind))
             .or_insert_with_key(|(name, _)| {
                 built.metrics.push(Metric {
-                    data: Some(shape.empty(is_delta)),
+                    data: Some(point_kind.empty(is_delta)),
                     ..describe(name, series, translation)
                 });
                 built.points.push(0);

@@ -12,6 +12,6 @@ mod settings;
 mod streams;
 mod transport;
 
-pub use self::pusher::{Order, Pusher};
+pub use self::pusher::{PushConfig, Pusher};
 pub use self::settings::{Options, Settings};
 pub use self::transport::Transport;

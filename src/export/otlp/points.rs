@@ -15,7 +15,7 @@ use crate::model::{Distribution, Number, Value};
 const MAX_BUCKETS: i32 = 160;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Shape {
+pub enum PointKind {
     Gauge,
     UpDown,
     Counter,
@@ -23,7 +23,7 @@ pub enum Shape {
     Exponential,
 }
 
-impl Shape {
+impl PointKind {
     pub fn empty(self, is_delta: bool) -> Data {
         let aggregation_temporality = match is_delta {
             true => AggregationTemporality::Delta,

@@ -24,9 +24,9 @@ const LONGEST_DELAY: Duration = Duration::from_secs(15 * 60);
 
 /// What lasts from one push to the next.
 #[derive(Default)]
-pub struct Memory {
+pub struct PushState {
     /// By each subject's fingerprint.
-    pub resources: HashMap<String, Account>,
+    pub resources: HashMap<String, ResourceState>,
     /// The receiver has asked to be left alone until then.
     pub not_before: Option<Instant>,
     /// The number of the push under way, from 1.
@@ -34,7 +34,7 @@ pub struct Memory {
 }
 
 #[derive(Default)]
-pub struct Account {
+pub struct ResourceState {
     pub streams: Streams,
     /// The last push in which the receiver took or refused it.
     pub round: u64,
@@ -44,7 +44,7 @@ pub struct Account {
 
 pub struct Push<'a> {
     pub transport: &'a mut Transport,
-    pub memory: &'a mut Memory,
+    pub push_state: &'a mut PushState,
     /// No request is sent again after this.
     pub last_retry: Instant,
     /// When the present configuration took effect, in Unix time.
@@ -66,9 +66,13 @@ pub struct Batch {
 
 impl Push<'_> {
     pub async fn add(&mut self, fingerprint: &str, resource: Resource, built: Built) {
-        let account = self.memory.resources.entry(fingerprint.into()).or_default();
-        account.streams.extend(built.baselines);
-        account.configured = self.configured;
+        let resource_state = self
+            .push_state
+            .resources
+            .entry(fingerprint.into())
+            .or_default();
+        resource_state.streams.extend(built.baselines);
+        resource_state.configured = self.configured;
         let mut metrics = built.metrics.into_iter().zip(built.points).peekable();
         while metrics.peek().is_some() && !self.is_abandoned {
             let (mut part, mut length, mut points) = (Vec::new(), 0, 0);
@@ -112,9 +116,9 @@ impl Push<'_> {
         let is_accepted =
             !self.is_abandoned && (message.is_empty() || self.deliver(message, points).await);
         for (fingerprint, streams) in streams.into_iter().filter(|_| !self.is_abandoned) {
-            let account = self.memory.resources.entry(fingerprint).or_default();
-            account.round = self.memory.round;
-            account
+            let resource_state = self.push_state.resources.entry(fingerprint).or_default();
+            resource_state.round = self.push_state.round;
+            resource_state
                 .streams
                 .extend(streams.into_iter().filter(|_| is_accepted));
         }
@@ -140,10 +144,11 @@ impl Push<'_> {
                 }
                 Outcome::Retry(reason, delay) => (reason, delay),
             };
-            self.memory.not_before = delay.map(|delay| Instant::now() + delay.min(LONGEST_DELAY));
+            self.push_state.not_before =
+                delay.map(|delay| Instant::now() + delay.min(LONGEST_DELAY));
             let jittered = Instant::now() + backoff.mul_f64(0.75 + fastrand::f64() / 2.0);
             let next = self
-                .memory
+                .push_state
                 .not_before
                 .map_or(jittered, |asked| asked.max(jittered));
             if next > self.last_retry {

@@ -8,12 +8,12 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::metrics::Builder;
-use super::push::{Batch, Memory, Push};
+use super::push::{Batch, Push, PushState};
 use super::resource::Resources;
 use super::settings::Names;
 use super::transport::Transport;
-use crate::collect::{Collector, PushRecord, Vitals};
-use crate::model::{Snapshot, Subject, TargetSnapshot};
+use crate::collect::{Collector, PushRecord, SelfMetrics};
+use crate::model::{Snapshot, TargetInfo, TargetSnapshot};
 use crate::process::{self, unix_seconds};
 
 /// After the signal to stop: for a push under way, and then for the last one.
@@ -21,37 +21,37 @@ const GRACE: Duration = Duration::from_secs(1);
 const LAST_PUSH: Duration = Duration::from_secs(3);
 
 /// What to push with from now on, if at all.
-pub type Order = Option<Transport>;
+pub type PushConfig = Option<Transport>;
 
 pub struct Pusher {
     collector: Arc<Collector>,
-    vitals: Arc<Vitals>,
+    self_metrics: Arc<SelfMetrics>,
     resources: Resources,
-    daemon: Subject,
-    memory: Memory,
+    daemon: TargetInfo,
+    push_state: PushState,
     /// When a reload last changed the options, in Unix time.
-    reordered: f64,
+    reconfigured: f64,
     /// Whether the last push failed, and whether it drew a warning.
     state: Option<(bool, bool)>,
 }
 
 impl Pusher {
-    pub fn new(collector: Arc<Collector>, vitals: Arc<Vitals>) -> Self {
-        let (pid, started) = (std::process::id(), vitals.started());
-        let daemon = Subject {
+    pub fn new(collector: Arc<Collector>, self_metrics: Arc<SelfMetrics>) -> Self {
+        let (pid, started) = (std::process::id(), self_metrics.started());
+        let daemon = TargetInfo {
             name: env!("CARGO_PKG_NAME").into(),
             pid: Some(pid),
             started: Some(started),
             fingerprint: format!("{}/{pid}/{started}", process::host_name()),
-            ..Subject::default()
+            ..TargetInfo::default()
         };
         Self {
             collector,
-            vitals,
+            self_metrics,
             resources: Resources::new(),
             daemon,
-            memory: Memory::default(),
-            reordered: 0.0,
+            push_state: PushState::default(),
+            reconfigured: 0.0,
             state: None,
         }
     }
@@ -59,7 +59,7 @@ impl Pusher {
     /// Pushes once discovery is ready, at each interval, and once more when `stop` is true.
     pub async fn run(
         mut self,
-        mut orders: mpsc::UnboundedReceiver<Order>,
+        mut configs: mpsc::UnboundedReceiver<PushConfig>,
         mut ready: watch::Receiver<bool>,
         mut stop: watch::Receiver<bool>,
     ) {
@@ -67,20 +67,20 @@ impl Pusher {
             _ = ready.wait_for(|&ready| ready) => {}
             _ = stop.changed() => return,
         }
-        let (mut transport, mut due): (Order, _) = (None, Instant::now());
+        let (mut transport, mut due): (PushConfig, _) = (None, Instant::now());
         while !*stop.borrow() {
             tokio::select! {
                 biased;
-                Some(order) = orders.recv() => {
-                    if order.as_ref().map(|it| &it.options) != transport.as_ref().map(|it| &it.options) {
-                        if self.memory.round > 0 {
-                            self.reordered = unix_seconds();
+                Some(config) = configs.recv() => {
+                    if config.as_ref().map(|it| &it.options) != transport.as_ref().map(|it| &it.options) {
+                        if self.push_state.round > 0 {
+                            self.reconfigured = unix_seconds();
                         }
-                        (transport, due, self.memory.not_before) = (order, Instant::now(), None);
+                        (transport, due, self.push_state.not_before) = (config, Instant::now(), None);
                     }
                 }
                 _ = stop.changed() => break,
-                () = sleep_until(self.memory.not_before.map_or(due, |it| it.max(due))), if transport.is_some() => {
+                () = sleep_until(self.push_state.not_before.map_or(due, |it| it.max(due))), if transport.is_some() => {
                     let Some(transport) = &mut transport else { continue };
                     let (interval, limit) = (transport.options.interval, transport.options.push_timeout);
                     let started = Instant::now();
@@ -96,9 +96,9 @@ impl Pusher {
         let end = Instant::now() + LAST_PUSH;
         if let Some(transport) = transport
             .as_mut()
-            .filter(|_| self.memory.not_before < Some(end))
+            .filter(|_| self.push_state.not_before < Some(end))
         {
-            sleep_until(self.memory.not_before.unwrap_or_else(Instant::now)).await;
+            sleep_until(self.push_state.not_before.unwrap_or_else(Instant::now)).await;
             self.push(transport, end - GRACE, sleep_until(end)).await;
         }
     }
@@ -112,26 +112,26 @@ impl Pusher {
     ) {
         let started = Instant::now();
         let mut snapshot = self.collector.snapshot(None);
-        self.vitals.add_to(&mut snapshot, started.elapsed());
-        let mut departed = self.collector.take_departed();
+        self.self_metrics.add_to(&mut snapshot, started.elapsed());
+        let mut ended = self.collector.take_ended();
         let mut record = PushRecord {
             endpoint: transport.options.endpoint.to_string(),
             ..PushRecord::default()
         };
-        self.memory.round += 1;
+        self.push_state.round += 1;
         let push = Push {
             transport,
-            memory: &mut self.memory,
+            push_state: &mut self.push_state,
             last_retry,
-            configured: snapshot.configured.max(self.reordered),
+            configured: snapshot.configured.max(self.reconfigured),
             record: &mut record,
             batch: Batch::default(),
             is_abandoned: false,
         };
-        let round = Round {
+        let round = PushContent {
             snapshot: &snapshot,
             resources: &self.resources,
-            departed: &departed,
+            ended: &ended,
             daemon: &self.daemon,
         };
         let is_cut_off = tokio::select! {
@@ -143,29 +143,29 @@ impl Pusher {
             (record.has_failed, record.error) = (true, Some("the push ran out of time".into()));
         }
 
-        let Memory {
+        let PushState {
             resources, round, ..
-        } = &mut self.memory;
-        departed.retain(|it| {
+        } = &mut self.push_state;
+        ended.retain(|it| {
             resources
-                .get(&it.identity.subject.fingerprint)
+                .get(&it.identity.info.fingerprint)
                 .is_none_or(|it| it.round < *round)
         });
-        let subjects = snapshot
+        let infos = snapshot
             .targets
             .iter()
-            .chain(&departed)
-            .map(|it| &it.identity.subject);
-        let present: HashSet<_> = subjects
+            .chain(&ended)
+            .map(|it| &it.identity.info);
+        let present: HashSet<_> = infos
             .chain([&self.daemon])
             .map(|it| &it.fingerprint)
             .collect();
         resources.retain(|fingerprint, _| present.contains(fingerprint));
-        self.collector.put_back_departed(departed);
+        self.collector.put_back_ended(ended);
         (record.time_seconds, record.duration_seconds) =
             (unix_seconds(), started.elapsed().as_secs_f64());
         self.log(&record);
-        self.vitals.count_push(record);
+        self.self_metrics.count_push(record);
     }
 
     fn log(&mut self, record: &PushRecord) {
@@ -190,14 +190,14 @@ impl Pusher {
     }
 }
 
-struct Round<'a> {
+struct PushContent<'a> {
     snapshot: &'a Snapshot,
-    departed: &'a [TargetSnapshot],
+    ended: &'a [TargetSnapshot],
     resources: &'a Resources,
-    daemon: &'a Subject,
+    daemon: &'a TargetInfo,
 }
 
-impl Round<'_> {
+impl PushContent<'_> {
     async fn send(&self, mut push: Push<'_>) {
         let options = push.transport.options.clone();
         let served = self
@@ -207,7 +207,7 @@ impl Round<'_> {
             .filter(|it| it.state.is_served());
         // `None` is the daemon itself.
         let mut queue: Vec<_> = self
-            .departed
+            .ended
             .iter()
             .chain(served)
             .map(Some)
@@ -215,42 +215,42 @@ impl Round<'_> {
             .collect();
         // Whatever a slow receiver had no time for comes first.
         queue.sort_by_cached_key(|&it| {
-            push.memory
+            push.push_state
                 .resources
-                .get(&self.subject(it).fingerprint)
+                .get(&self.info(it).fingerprint)
                 .map_or(0, |it| it.round)
         });
         for target in queue {
-            let subject = self.subject(target);
-            let account = push.memory.resources.get(&subject.fingerprint);
-            let is_current = account.is_some_and(|it| it.configured == push.configured);
+            let info = self.info(target);
+            let resource_state = push.push_state.resources.get(&info.fingerprint);
+            let is_current = resource_state.is_some_and(|it| it.configured == push.configured);
             if push.is_abandoned && is_current {
                 continue;
             }
-            let vocabularies = self
+            let semconv_mappings = self
                 .snapshot
-                .vocabularies_of(subject)
+                .semconv_mappings_of(info)
                 .filter(|_| options.names == Names::Semconv);
             let builder = Builder {
                 options: &options,
-                conventions: vocabularies.flat_map(|it| &it.conventions).collect(),
+                conventions: semconv_mappings.flat_map(|it| &it.conventions).collect(),
                 sections: target.map_or(&self.snapshot.own, |it| &it.sections),
-                start: subject.started,
+                start: info.started,
                 time: target.map_or_else(unix_seconds, |it| it.time),
-                known: account.map(|it| &it.streams),
+                known: resource_state.map(|it| &it.streams),
                 sent_until: (!is_current).then_some(push.configured),
             };
             let resource = match target {
                 Some(target) => self.resources.of_target(&target.identity, &options),
-                None => self.resources.of_daemon(subject, &options),
+                None => self.resources.of_daemon(info, &options),
             };
             let built = builder.build();
-            push.add(&subject.fingerprint, resource, built).await;
+            push.add(&info.fingerprint, resource, built).await;
         }
         push.flush().await;
     }
 
-    fn subject<'a>(&'a self, target: Option<&'a TargetSnapshot>) -> &'a Subject {
-        target.map_or(self.daemon, |it| &it.identity.subject)
+    fn info<'a>(&'a self, target: Option<&'a TargetSnapshot>) -> &'a TargetInfo {
+        target.map_or(self.daemon, |it| &it.identity.info)
     }
 }

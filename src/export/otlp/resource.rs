@@ -7,7 +7,7 @@ use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
 use opentelemetry_proto::tonic::resource::v1::Resource;
 
 use super::settings::Options;
-use crate::model::{Identity, Subject};
+use crate::model::{Identity, TargetInfo};
 use crate::process;
 
 pub fn attribute(key: impl Into<String>, value: Value) -> KeyValue {
@@ -38,11 +38,10 @@ impl Resources {
     }
 
     pub fn of_target(&self, identity: &Identity, options: &Options) -> Resource {
-        let subject = &identity.subject;
-        let mut attributes = self.known(subject);
+        let info = &identity.info;
+        let mut attributes = self.known(info);
         attributes.extend(
-            subject
-                .labels
+            info.labels
                 .iter()
                 .map(|(name, value)| (name.to_string(), text(&**value))),
         );
@@ -58,7 +57,7 @@ impl Resources {
         resource(attributes)
     }
 
-    pub fn of_daemon(&self, daemon: &Subject, options: &Options) -> Resource {
+    pub fn of_daemon(&self, daemon: &TargetInfo, options: &Options) -> Resource {
         let mut attributes = self.known(daemon);
         attributes.insert("service.version".into(), text(env!("CARGO_PKG_VERSION")));
         let name = options
@@ -74,14 +73,14 @@ impl Resources {
         resource(attributes)
     }
 
-    fn known(&self, subject: &Subject) -> Attributes {
-        let (placement, runtime) = (&subject.placement, subject.runtime.as_ref());
-        let executable = subject.executable.as_deref();
+    fn known(&self, info: &TargetInfo) -> Attributes {
+        let (placement, runtime) = (&info.placement, info.runtime.as_ref());
+        let executable = info.executable.as_deref();
         let in_pod = placement.pod.is_some() || placement.pod_uid.is_some();
-        let path = subject.path.as_ref().map(|path| path.to_string_lossy());
-        let instance_id = self.instance_id(subject);
+        let path = info.path.as_ref().map(|path| path.to_string_lossy());
+        let instance_id = self.instance_id(info);
         let texts = [
-            ("service.name", Some(subject.name.as_str())),
+            ("service.name", Some(info.name.as_str())),
             ("service.instance.id", Some(&instance_id)),
             (
                 "process.executable.name",
@@ -91,7 +90,7 @@ impl Resources {
                 "process.executable.path",
                 executable.filter(|path| path.starts_with('/')),
             ),
-            ("process.owner", subject.user.as_deref()),
+            ("process.owner", info.user.as_deref()),
             ("process.runtime.name", runtime.map(|it| it.name.as_str())),
             (
                 "process.runtime.version",
@@ -122,7 +121,7 @@ impl Resources {
         let texts = texts
             .into_iter()
             .filter_map(|(key, value)| Some((key, text(value?))));
-        let pid = subject
+        let pid = info
             .pid
             .map(|pid| ("process.pid", Value::IntValue(pid.into())));
         texts
@@ -132,8 +131,8 @@ impl Resources {
     }
 
     /// A target's ID would not do: slots are dealt anew when the daemon restarts.
-    fn instance_id(&self, subject: &Subject) -> String {
-        let facts = format!("{}/{}", self.boot_id.trim(), subject.fingerprint);
+    fn instance_id(&self, info: &TargetInfo) -> String {
+        let facts = format!("{}/{}", self.boot_id.trim(), info.fingerprint);
         let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, facts.as_bytes());
         let bytes = digest.as_ref().first_chunk().copied().unwrap_or_default();
         uuid::Builder::from_custom_bytes(bytes)

@@ -1,7 +1,7 @@
 //! The three formats that Prometheus scrapes.
 
-mod client;
-mod page;
+mod by_family;
+mod protobuf;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 use prometheus_client::encoding::{prometheus_protobuf, prometheus_text};
 
-pub use self::page::Page;
-pub use self::text::Pieces;
+pub use self::by_family::SamplesByFamily;
+pub use self::text::TextEncoder;
 use crate::model::Snapshot;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,11 +36,11 @@ impl Format {
 }
 
 pub fn encode(snapshot: Snapshot, format: Format, output: &mut dyn Write) -> io::Result<()> {
-    let page = Arc::new(Page::new(snapshot));
+    let page = Arc::new(SamplesByFamily::new(snapshot));
     if format == Format::Protobuf {
-        let bytes = prometheus_protobuf::encode_to_vec(&client::registry(page));
+        let bytes = prometheus_protobuf::encode_to_vec(&protobuf::registry(page));
         return output.write_all(&bytes.map_err(io::Error::other)?);
     }
-    Pieces::new(page, format == Format::OpenMetrics)
+    TextEncoder::new(page, format == Format::OpenMetrics)
         .try_for_each(|piece| output.write_all(piece.as_bytes()))
 }

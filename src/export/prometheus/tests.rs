@@ -7,10 +7,10 @@ use prometheus_client::encoding::{prometheus_text, text};
 use proptest::collection::vec;
 use proptest::prelude::*;
 
-use super::{Page, Pieces, client};
+use super::{SamplesByFamily, TextEncoder, protobuf};
 use crate::model::{
     Buckets, Distribution, Family, Identity, Kind, Labels, Section, Series, Snapshot, State,
-    Subject, TargetSnapshot, Value, label,
+    TargetInfo, TargetSnapshot, Value, label,
 };
 use crate::source::testing::seeded;
 
@@ -67,19 +67,19 @@ proptest! {
             starts: Vec::new(),
         };
         let targets = identities.into_iter().map(|labels| TargetSnapshot {
-            identity: Arc::new(Identity { id: String::new(), labels, subject: Subject::default() }),
+            identity: Arc::new(Identity { id: String::new(), labels, info: TargetInfo::default() }),
             state: State::Up,
             problems: Arc::default(),
             sections: vec![section.clone()],
             time: 0.0,
             read_time: Duration::ZERO,
         });
-        let page = Arc::new(Page::new(Snapshot { targets: targets.collect(), own: vec![section.clone()], ..Snapshot::default() }));
-        let (registry, mut plain, mut open) = (client::registry(Arc::clone(&page)), String::new(), String::new());
+        let page = Arc::new(SamplesByFamily::new(Snapshot { targets: targets.collect(), own: vec![section.clone()], ..Snapshot::default() }));
+        let (registry, mut plain, mut open) = (protobuf::registry(Arc::clone(&page)), String::new(), String::new());
         prometheus_text::encode(&mut plain, &registry).unwrap();
         text::encode(&mut open, &registry).unwrap();
         for (is_open_metrics, theirs) in [(false, plain), (true, open)] {
-            let ours: String = Pieces::new(Arc::clone(&page), is_open_metrics).collect();
+            let ours: String = TextEncoder::new(Arc::clone(&page), is_open_metrics).collect();
             prop_assert_eq!(ours.lines().zip(theirs.lines()).find(|(a, b)| a != b), None);
             prop_assert_eq!(ours.len(), theirs.len());
         }

@@ -5,14 +5,14 @@
 
 use std::sync::Arc;
 
-use super::page::{Block, Page, Sample};
+use super::by_family::{Block, Sample, SamplesByFamily};
 use crate::model::{Buckets, Family, Kind, Label, Number, Unit, Value};
 
 /// A piece ends with the first sample past this length.
 const PIECE: usize = 48 << 10;
 
-pub struct Pieces {
-    page: Arc<Page>,
+pub struct TextEncoder {
+    page: Arc<SamplesByFamily>,
     /// The next block, and the next sample in it.
     position: (usize, usize),
     writer: Writer,
@@ -27,8 +27,8 @@ struct Writer {
     bounds: Option<(Buckets, Vec<String>)>,
 }
 
-impl Pieces {
-    pub fn new(page: Arc<Page>, is_open_metrics: bool) -> Self {
+impl TextEncoder {
+    pub fn new(page: Arc<SamplesByFamily>, is_open_metrics: bool) -> Self {
         let identity = |owner| {
             let mut text = String::new();
             push_labels(&mut text, page.identity(owner));
@@ -52,7 +52,7 @@ impl Pieces {
     }
 }
 
-impl Iterator for Pieces {
+impl Iterator for TextEncoder {
     type Item = String;
 
     fn next(&mut self) -> Option<String> {

@@ -4,7 +4,7 @@ use super::counters::Counters;
 
 /// How a collector's generations and spaces make up the heap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shape {
+pub enum HeapLayout {
     /// Eden and two equal survivor spaces beside an old generation, each with its own limit.
     Fixed,
     /// As `Fixed`, but eden and the survivor spaces trade room.
@@ -22,7 +22,7 @@ pub enum Shape {
 #[derive(Debug)]
 pub struct Collector {
     pub name: &'static str,
-    pub shape: Shape,
+    pub heap_layout: HeapLayout,
     /// The pools of the young generation, if it has any: eden, then survivor.
     pub young_pools: &'static [&'static str],
     pub old_pool: &'static str,
@@ -34,7 +34,7 @@ pub struct Collector {
 
 const SERIAL: Collector = Collector {
     name: "Serial",
-    shape: Shape::Fixed,
+    heap_layout: HeapLayout::Fixed,
     young_pools: &["Eden Space", "Survivor Space"],
     old_pool: "Tenured Gen",
     permanent_pool: "Perm Gen",
@@ -64,7 +64,7 @@ const CMS_WITHOUT_PAR_NEW: Collector = Collector {
 
 const PARALLEL: Collector = Collector {
     name: "Parallel",
-    shape: Shape::Adaptive,
+    heap_layout: HeapLayout::Adaptive,
     young_pools: &["PS Eden Space", "PS Survivor Space"],
     old_pool: "PS Old Gen",
     permanent_pool: "PS Perm Gen",
@@ -73,7 +73,7 @@ const PARALLEL: Collector = Collector {
 
 const G1: Collector = Collector {
     name: "G1",
-    shape: Shape::Regions,
+    heap_layout: HeapLayout::Regions,
     young_pools: &["G1 Eden Space", "G1 Survivor Space"],
     old_pool: "G1 Old Gen",
     permanent_pool: "G1 Perm Gen",
@@ -86,7 +86,7 @@ const G1: Collector = Collector {
 
 pub const ZGC: Collector = Collector {
     name: "ZGC",
-    shape: Shape::Shared,
+    heap_layout: HeapLayout::Shared,
     young_pools: &[],
     old_pool: "ZHeap",
     pauses: &[(2, "ZGC Pauses")],
@@ -103,7 +103,7 @@ const GENERATIONAL_ZGC: Collector = Collector {
 /// Its collector counters time overlapping phases, concurrent ones included, and no pause.
 const SHENANDOAH: Collector = Collector {
     name: "Shenandoah",
-    shape: Shape::Shenandoah,
+    heap_layout: HeapLayout::Shenandoah,
     old_pool: "Shenandoah",
     pauses: &[],
     ..ZGC
@@ -118,7 +118,7 @@ pub const EPSILON: Collector = Collector {
 
 const NATIVE_IMAGE: Collector = Collector {
     name: "Native Image",
-    shape: Shape::NativeImage,
+    heap_layout: HeapLayout::NativeImage,
     young_pools: &["eden space", "survivor space"],
     old_pool: "old generation space",
     pauses: &[(0, "young generation scavenger"), (1, "complete scavenger")],
@@ -127,12 +127,12 @@ const NATIVE_IMAGE: Collector = Collector {
 
 impl Collector {
     pub fn recognise(counters: &Counters<'_>) -> Option<&'static Self> {
-        let policy = counters.string("sun.gc.policy.name");
+        let collect_config = counters.string("sun.gc.policy.name");
         let first = counters.string("sun.gc.collector.0.name");
         let young = counters.string("sun.gc.generation.0.name");
         let old = counters.string("sun.gc.generation.1.name");
         let is_native_image = counters.has_prefix("com.oracle.svm.");
-        Some(match (policy.as_deref(), first.as_deref()) {
+        Some(match (collect_config.as_deref(), first.as_deref()) {
             (Some("GarbageFirst"), _) if is_native_image => return None,
             _ if is_native_image => &NATIVE_IMAGE,
             (_, Some("Shenandoah partial")) => &SHENANDOAH,

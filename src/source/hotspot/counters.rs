@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use super::layout::{Entry, HEADER_LENGTH, PROLOGUE_LENGTH, Table, Variability};
+use super::layout::{HEADER_LENGTH, PROLOGUE_LENGTH, PerfEntry, Table, Variability};
 use crate::model::{CounterId, Number};
-use crate::region::{ByteOrder, Landmarks};
+use crate::region::{ByteOrder, LayoutCheck};
 use crate::source::region_reader::Cells;
 
 /// Written once, and different for each JVM that uses a file.
@@ -15,7 +15,7 @@ pub const SAMPLED_TICKS: &str = "sun.os.hrt.ticks";
 
 pub struct Counters<'a> {
     pub table: &'a Table<'a>,
-    by_name: HashMap<&'a str, (&'a Entry<'a>, Option<CounterId>)>,
+    by_name: HashMap<&'a str, (&'a PerfEntry<'a>, Option<CounterId>)>,
     cells: Cells,
 }
 
@@ -74,7 +74,7 @@ impl<'a> Counters<'a> {
         Some(self.cells.text(data.start..end))
     }
 
-    fn string_entry(&self, name: &str) -> Option<&'a Entry<'a>> {
+    fn string_entry(&self, name: &str) -> Option<&'a PerfEntry<'a>> {
         Some(self.by_name.get(name)?.0).filter(|entry| entry.is_string())
     }
 
@@ -127,9 +127,9 @@ impl<'a> Counters<'a> {
         Some(if name.contains("64-Bit") { 8 } else { 4 })
     }
 
-    pub fn landmarks(&self) -> Landmarks {
-        let mut landmarks = Landmarks::default();
-        let mut mark = |range| landmarks.mark(self.table.bytes, range);
+    pub fn layout_check(&self) -> LayoutCheck {
+        let mut layout_check = LayoutCheck::default();
+        let mut mark = |range| layout_check.mark(self.table.bytes, range);
         mark(0..PROLOGUE_LENGTH);
         if let Some((entry, _)) = self.by_name.get(BEGIN_TIME) {
             mark(entry.data.clone());
@@ -148,7 +148,7 @@ impl<'a> Counters<'a> {
                 mark(last.data.start..last.data.end.next_multiple_of(4));
             }
         }
-        landmarks
+        layout_check
     }
 
     pub fn into_cells(self) -> Cells {

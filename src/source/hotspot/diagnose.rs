@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use super::{DIRECTORY_PREFIX, launch};
+use super::{DIRECTORY_PREFIX, command_line};
 use crate::model::{Problem, Reason};
-use crate::process::Launch;
-use crate::source::{Runtime, Suspect};
+use crate::process::CommandLine;
+use crate::source::{Runtime, RuntimeProcess};
 
 const LAUNCHER: &str = "java";
 
@@ -32,13 +32,13 @@ impl Runtime for Jvm {
         is_open_j9(code) || (code.contains("libjvm.so") && has_started)
     }
 
-    fn program(&self, launch: &Launch) -> Option<String> {
-        launch::program_of_arguments(&launch.arguments)
+    fn program(&self, command_line: &CommandLine) -> Option<String> {
+        command_line::program_of_arguments(&command_line.arguments)
     }
 
-    fn property(&self, suspect: &Suspect<'_>, name: &str) -> Option<String> {
+    fn property(&self, runtime_process: &RuntimeProcess<'_>, name: &str) -> Option<String> {
         let prefix = format!("-D{name}=");
-        let options = options(suspect);
+        let options = options(runtime_process);
         Some(
             options
                 .iter()
@@ -48,17 +48,17 @@ impl Runtime for Jvm {
         )
     }
 
-    fn diagnose(&self, suspect: &Suspect<'_>) -> Problem {
-        if is_open_j9(suspect.code) {
+    fn diagnose(&self, runtime_process: &RuntimeProcess<'_>) -> Problem {
+        if is_open_j9(runtime_process.code) {
             return Problem::new(
                 Reason::UnsupportedRuntime,
                 "this JVM is OpenJ9, which writes no hsperfdata",
                 "run the program on a HotSpot JVM, or monitor it with jmx_exporter",
             );
         }
-        disabling_flag(&options(suspect))
-            .or_else(|| suspect.cannot_write_to(self.home()))
-            .or_else(|| user_directory_fault(suspect, self.home()))
+        disabling_flag(&options(runtime_process))
+            .or_else(|| runtime_process.cannot_write_to(self.home()))
+            .or_else(|| user_directory_fault(runtime_process, self.home()))
             .unwrap_or(Problem::new(
                 Reason::NoRegion,
                 "the JVM has mapped no hsperfdata file",
@@ -72,20 +72,20 @@ fn is_open_j9(code: &BTreeSet<String>) -> bool {
 }
 
 /// The JVM's options from every place that it takes them, weakest first.
-fn options(suspect: &Suspect<'_>) -> Vec<String> {
+fn options(runtime_process: &RuntimeProcess<'_>) -> Vec<String> {
     const MAX_FILES: usize = 8;
     let words = |text: Option<String>| -> Vec<String> {
         let lines = text.as_deref().unwrap_or_default().lines();
         let lines = lines.filter(|line| !line.trim_start().starts_with('#'));
-        lines.flat_map(launch::split_quoted).collect()
+        lines.flat_map(command_line::split_quoted).collect()
     };
-    let variable = |name| words(suspect.process.environment_variable(name));
+    let variable = |name| words(runtime_process.process.environment_variable(name));
     let mut files_left = MAX_FILES;
     let mut expand = |options: Vec<String>, prefix: &str| -> Vec<String> {
         let expand_one = |option: String| match option.strip_prefix(prefix) {
             Some(path) if files_left > 0 => {
                 files_left -= 1;
-                words(suspect.root.read_text(Path::new(path)))
+                words(runtime_process.root.read_text(Path::new(path)))
             }
             _ => vec![option],
         };
@@ -93,11 +93,11 @@ fn options(suspect: &Suspect<'_>) -> Vec<String> {
     };
 
     let mut options = variable("JAVA_TOOL_OPTIONS");
-    let arguments = suspect.launch.arguments.iter();
-    if suspect.launch.executable == LAUNCHER {
+    let arguments = runtime_process.command_line.arguments.iter();
+    if runtime_process.command_line.executable == LAUNCHER {
         let mut line = variable("JDK_JAVA_OPTIONS");
         line.extend(arguments.cloned());
-        options.extend_from_slice(launch::split_at_program(&expand(line, "@")).0);
+        options.extend_from_slice(command_line::split_at_program(&expand(line, "@")).0);
     } else {
         // The JDK's tools pass an option on when -J precedes it.
         options.extend(arguments.map(|argument| argument.trim_start_matches("-J").to_owned()));
@@ -125,10 +125,10 @@ fn disabling_flag(options: &[String]) -> Option<Problem> {
     })
 }
 
-fn user_directory_fault(suspect: &Suspect<'_>, home: &Path) -> Option<Problem> {
-    let uid = suspect.credentials.uid;
-    let inner_uid = suspect.process.inner_uid(uid);
-    let Some(user) = suspect.root.user_name(inner_uid) else {
+fn user_directory_fault(runtime_process: &RuntimeProcess<'_>, home: &Path) -> Option<Problem> {
+    let uid = runtime_process.credentials.uid;
+    let inner_uid = runtime_process.process.inner_uid(uid);
+    let Some(user) = runtime_process.root.user_name(inner_uid) else {
         return Some(Problem::new(
             Reason::NoPasswdEntry,
             format!(
@@ -138,7 +138,7 @@ fn user_directory_fault(suspect: &Suspect<'_>, home: &Path) -> Option<Problem> {
         ));
     };
     let directory = home.join(format!("{DIRECTORY_PREFIX}{user}"));
-    let metadata = suspect.root.directory.metadata(&directory).ok()?;
+    let metadata = runtime_process.root.directory.metadata(&directory).ok()?;
     let fault = if !metadata.is_dir() {
         "is not a plain directory"
     } else if metadata.mode() & 0o022 != 0 {

@@ -1,6 +1,6 @@
 //! Collections, their cause, and tenuring.
 
-use super::collector::{CMS, Collector, EPSILON, Shape};
+use super::collector::{CMS, Collector, EPSILON, HeapLayout};
 use super::counters::Counters;
 use super::families::*;
 use super::pauses::{self, Pauses};
@@ -15,8 +15,10 @@ pub fn define(schema: &mut Schema, counters: &mut Counters<'_>, collector: &Coll
         schema.define(&GC_COLLECTIONS, [label("gc", collector.old_pool)], none);
     }
     // The other collectors have this counter too, and never move it.
-    if matches!(collector.shape, Shape::Regions | Shape::Adaptive)
-        && let Some(nanoseconds) = counters.id("sun.threads.total_gc_cpu_time")
+    if matches!(
+        collector.heap_layout,
+        HeapLayout::Regions | HeapLayout::Adaptive
+    ) && let Some(nanoseconds) = counters.id("sun.threads.total_gc_cpu_time")
     {
         schema.define(&GC_CPU, [], move |row| {
             Some(row.int(nanoseconds)? as f64 / 1e9)
@@ -82,15 +84,15 @@ fn define_cause(schema: &mut Schema, counters: &mut Counters<'_>) -> Option<()> 
 
 fn define_tenuring(schema: &mut Schema, counters: &Counters<'_>) -> Option<()> {
     const OLDEST_AGE: usize = 15;
-    let policy = |field| counters.id(&format!("sun.gc.policy.{field}"));
-    let max_threshold = policy("maxTenuringThreshold")?;
+    let collect_config = |field| counters.id(&format!("sun.gc.policy.{field}"));
+    let max_threshold = collect_config("maxTenuringThreshold")?;
     schema.define(&TENURING_THRESHOLD_MAX, [], move |row| {
         row.int(max_threshold)
     });
 
     // The rest is written by a young collection.
     let young = Pauses::find(counters, 0)?;
-    let desired = policy("desiredSurvivorSize")?;
+    let desired = collect_config("desiredSurvivorSize")?;
     let mut define = |family: &Family, labels: Vec<_>, id: Option<CounterId>| {
         let Some(id) = id else { return };
         schema.define(family, labels, move |row| {
@@ -98,7 +100,11 @@ fn define_tenuring(schema: &mut Schema, counters: &Counters<'_>) -> Option<()> {
             row.int(id)
         });
     };
-    define(&TENURING_THRESHOLD, vec![], policy("tenuringThreshold"));
+    define(
+        &TENURING_THRESHOLD,
+        vec![],
+        collect_config("tenuringThreshold"),
+    );
     define(&SURVIVOR_DESIRED, vec![], Some(desired));
     for age in 1..=OLDEST_AGE {
         let id = counters.id(&format!("sun.gc.generation.0.agetable.bytes.{age:02}"));
@@ -106,7 +112,7 @@ fn define_tenuring(schema: &mut Schema, counters: &Counters<'_>) -> Option<()> {
     }
 
     // Without adaptive sizing, both stay 0.
-    let kept = [policy("survived")?, policy("promoted")?];
+    let kept = [collect_config("survived")?, collect_config("promoted")?];
     for (family, id) in [&LAST_SURVIVED, &LAST_PROMOTED].into_iter().zip(kept) {
         schema.define(family, [], move |row| {
             row.int(id).filter(|_| row.sum(&kept) > Some(0))

@@ -1,6 +1,6 @@
 //! Every entry of a file, spelled and ordered as `jstat -snap` does.
 
-use super::layout::{Entry, Table, Units, Variability};
+use super::layout::{PerfEntry, Table, Units, Variability};
 use crate::model::Number;
 use crate::region::{Cell, Primitive};
 use crate::source::{Inventory, Item, RawValue};
@@ -15,7 +15,7 @@ pub fn list(table: Table<'_>) -> Inventory {
     }
 }
 
-fn item(table: &Table<'_>, entry: &Entry<'_>) -> Item {
+fn item(table: &Table<'_>, entry: &PerfEntry<'_>) -> Item {
     let mut elements = table.cells(entry).map(|cell| decode(cell, table.bytes));
     let element_type = java_type(entry.primitive);
     let (type_name, value) = if entry.is_string() {

@@ -105,7 +105,7 @@ pub enum Variability {
 }
 
 #[derive(Debug)]
-pub struct Entry<'a> {
+pub struct PerfEntry<'a> {
     pub offset: usize,
     pub name: Cow<'a, str>,
     pub primitive: Primitive,
@@ -115,7 +115,7 @@ pub struct Entry<'a> {
     pub data: Range<usize>,
 }
 
-impl Entry<'_> {
+impl PerfEntry<'_> {
     pub fn is_string(&self) -> bool {
         self.is_vector && self.primitive == Primitive::I8 && self.units == Units::String
     }
@@ -126,7 +126,7 @@ impl Entry<'_> {
 pub struct Table<'a> {
     pub bytes: &'a [u8],
     pub prologue: Prologue,
-    pub entries: Vec<Entry<'a>>,
+    pub entries: Vec<PerfEntry<'a>>,
     /// The offsets of the entries that were left out.
     pub rejected: Vec<usize>,
     pub problems: Vec<Problem>,
@@ -202,7 +202,7 @@ impl<'a> Table<'a> {
     }
 
     /// `None` for the types that hold no value.
-    fn entry(&self, offset: usize, record: &'a [u8]) -> Result<Option<Entry<'a>>, String> {
+    fn entry(&self, offset: usize, record: &'a [u8]) -> Result<Option<PerfEntry<'a>>, String> {
         let field = |at| size_at(record, at, self.prologue.order).ok_or("has a negative field");
         let Some(&[letter, _flags, units, variability]) = record.get(12..16) else {
             return Err("has no header".into());
@@ -248,7 +248,7 @@ impl<'a> Table<'a> {
         if !data.start.is_multiple_of(primitive.size().min(4)) {
             return Err("has a misaligned value".into());
         }
-        Ok(Some(Entry {
+        Ok(Some(PerfEntry {
             offset,
             name: name.to_string_lossy(),
             primitive,
@@ -260,7 +260,7 @@ impl<'a> Table<'a> {
     }
 
     /// One cell for a scalar, and one per element for a vector.
-    pub fn cells(&self, entry: &Entry<'_>) -> impl Iterator<Item = Cell> + use<> {
+    pub fn cells(&self, entry: &PerfEntry<'_>) -> impl Iterator<Item = Cell> + use<> {
         let (primitive, order) = (entry.primitive, self.prologue.order);
         let offsets = entry.data.clone().step_by(primitive.size());
         offsets.map(move |offset| Cell {
@@ -271,7 +271,7 @@ impl<'a> Table<'a> {
     }
 
     /// A constant may be cut in the middle of a character, so this is lossy.
-    pub fn string(&self, entry: &Entry<'_>) -> Cow<'a, str> {
+    pub fn string(&self, entry: &PerfEntry<'_>) -> Cow<'a, str> {
         let bytes = self.bytes.get(entry.data.clone()).unwrap_or_default();
         String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default())
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::collector::{Collector, EPSILON, Shape, ZGC};
+use super::collector::{Collector, EPSILON, HeapLayout, ZGC};
 use super::counters::Counters;
 use super::families::{GC_INFO, MemoryFamilies, Renamed};
 use super::flags::Flags;
@@ -85,7 +85,7 @@ pub fn define(
         pool.used = once_positive(&is_written, &pool.used);
     }
     // G1 writes its old generation only in a pause, and fills it before the first.
-    if let (Shape::Regions, Some((_, old))) = (collector.shape, pools.last_mut()) {
+    if let (HeapLayout::Regions, Some((_, old))) = (collector.heap_layout, pools.last_mut()) {
         old.used = once_positive(&total([memory.collections(), old.used.clone()]), &old.used);
     }
     pools.extend(memory.class_pools());
@@ -122,12 +122,12 @@ struct Memory<'a> {
 
 impl Memory<'_> {
     fn refresh(&self) -> Refresh {
-        match self.collector.shape {
-            Shape::Regions => Refresh::PerRegion,
-            Shape::Shared if self.collector.is(&ZGC) => Refresh::PerCollection,
-            Shape::Shared => Refresh::PerRegion,
-            Shape::Shenandoah => Refresh::WhileAllocating,
-            Shape::Fixed | Shape::Adaptive if self.counters.lacks_sampler() => {
+        match self.collector.heap_layout {
+            HeapLayout::Regions => Refresh::PerRegion,
+            HeapLayout::Shared if self.collector.is(&ZGC) => Refresh::PerCollection,
+            HeapLayout::Shared => Refresh::PerRegion,
+            HeapLayout::Shenandoah => Refresh::WhileAllocating,
+            HeapLayout::Fixed | HeapLayout::Adaptive if self.counters.lacks_sampler() => {
                 Refresh::PerCollection
             }
             _ => Refresh::Continuously,
@@ -145,7 +145,7 @@ impl Memory<'_> {
     fn counter(&self, name: &str) -> Size {
         let id = self.counters.id(&format!("sun.gc.{name}"))?;
         // Up to JDK 17, G1 adds 8 bytes for each space to every capacity.
-        let is_padded = self.collector.shape == Shape::Regions
+        let is_padded = self.collector.heap_layout == HeapLayout::Regions
             && name.starts_with("generation")
             && name.ends_with("apacity");
         let mask = if is_padded { !0x3ff } else { !0 };
@@ -168,20 +168,20 @@ impl Memory<'_> {
             ..usage
         };
         let mut old = self.space(1, 0);
-        let young = match self.collector.shape {
-            Shape::Fixed | Shape::Adaptive => self.eden_and_survivor().into(),
-            Shape::Regions => vec![unlimited(self.space(0, 0)), unlimited(self.space(0, 2))],
-            Shape::Shared if self.collector.is(&EPSILON) => {
+        let young = match self.collector.heap_layout {
+            HeapLayout::Fixed | HeapLayout::Adaptive => self.eden_and_survivor().into(),
+            HeapLayout::Regions => vec![unlimited(self.space(0, 0)), unlimited(self.space(0, 2))],
+            HeapLayout::Shared if self.collector.is(&EPSILON) => {
                 // It publishes 0.
                 old.init = None;
                 vec![]
             }
-            Shape::Shared => vec![self.space(0, 0)],
-            Shape::Shenandoah => {
+            HeapLayout::Shared => vec![self.space(0, 0)],
+            HeapLayout::Shenandoah => {
                 old.committed = self.counter("generation.1.capacity");
                 vec![]
             }
-            Shape::NativeImage => {
+            HeapLayout::NativeImage => {
                 old = self.used_in_spaces(1, 0..);
                 vec![self.used_in_spaces(0, 0..1), self.used_in_spaces(0, 1..)]
             }
@@ -200,7 +200,7 @@ impl Memory<'_> {
             max: first.max,
             init: None,
         };
-        if self.collector.shape == Shape::Adaptive {
+        if self.collector.heap_layout == HeapLayout::Adaptive {
             let young_max = self.counter("generation.0.maxCapacity");
             let survivors = total([first.committed, second.committed]);
             eden.max = combine(&young_max, &survivors, i64::checked_sub);
@@ -238,8 +238,8 @@ impl Memory<'_> {
 
     fn heap_limit(&self, committed: &Size) -> Size {
         let old = self.counter("generation.1.maxCapacity");
-        match self.collector.shape {
-            Shape::Fixed | Shape::Adaptive => {
+        match self.collector.heap_layout {
+            HeapLayout::Fixed | HeapLayout::Adaptive => {
                 let generations = total([self.counter("generation.0.maxCapacity"), old]);
                 let empty = self.empty_survivor();
                 let usable = combine(&generations, &empty, i64::checked_sub);
@@ -248,8 +248,8 @@ impl Memory<'_> {
                 })
             }
             // Each generation declares the whole heap as its limit, so a sum would double it.
-            Shape::Regions | Shape::Shared | Shape::Shenandoah => old,
-            Shape::NativeImage => None,
+            HeapLayout::Regions | HeapLayout::Shared | HeapLayout::Shenandoah => old,
+            HeapLayout::NativeImage => None,
         }
     }
 
@@ -308,7 +308,7 @@ impl Memory<'_> {
     /// The room that JMX takes off the heap's limit, since one survivor space is always empty.
     fn empty_survivor(&self) -> Size {
         let Usage { max, committed, .. } = self.space(0, 1);
-        if self.collector.shape == Shape::Fixed {
+        if self.collector.heap_layout == HeapLayout::Fixed {
             return max;
         }
         match Flags::of(self.counters).and_then(|flags| flags.turn_off("UseAdaptiveSizePolicy")) {

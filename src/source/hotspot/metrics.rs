@@ -3,13 +3,15 @@
 use super::collector::Collector;
 use super::counters::{BEGIN_TIME, Counters};
 use super::families::*;
-use super::{Names, activity, aftermath, gc, launch, memory, pauses};
-use crate::model::{About, Family, Number, Problem, Reason, RuntimeName, Schema, label, names};
+use super::{Names, activity, after_gc, command_line, gc, memory, pauses};
+use crate::model::{
+    Family, Number, Problem, ReaderInfo, Reason, RuntimeName, Schema, label, names,
+};
 use crate::process::families::START_TIME;
 use crate::source::Writer;
 
 /// A series that is the sum of some counters. It is absent if one of them is.
-struct Plain {
+struct SummedSeries {
     family: &'static Family,
     label: Option<(&'static str, &'static str)>,
     counters: &'static [&'static str],
@@ -24,8 +26,8 @@ enum RawUnit {
     Nanoseconds,
 }
 
-const fn count(family: &'static Family, counters: &'static [&'static str]) -> Plain {
-    Plain {
+const fn count(family: &'static Family, counters: &'static [&'static str]) -> SummedSeries {
+    SummedSeries {
         family,
         label: None,
         counters,
@@ -33,8 +35,8 @@ const fn count(family: &'static Family, counters: &'static [&'static str]) -> Pl
     }
 }
 
-const fn ticks(family: &'static Family, counters: &'static [&'static str]) -> Plain {
-    Plain {
+const fn ticks(family: &'static Family, counters: &'static [&'static str]) -> SummedSeries {
+    SummedSeries {
         unit: RawUnit::Ticks,
         ..count(family, counters)
     }
@@ -44,7 +46,7 @@ const LOADED: &[&str] = &["java.cls.loadedClasses", "java.cls.sharedLoadedClasse
 const UNLOADED: &[&str] = &["java.cls.unloadedClasses", "java.cls.sharedUnloadedClasses"];
 
 #[rustfmt::skip]
-static PLAIN: &[Plain] = &[
+static PLAIN: &[SummedSeries] = &[
     count(&THREADS, &["java.threads.live"]),
     count(&THREADS_DAEMON, &["java.threads.daemon"]),
     count(&THREADS_PEAK, &["java.threads.livePeak"]),
@@ -57,20 +59,20 @@ static PLAIN: &[Plain] = &[
     count(&CLASS_BYTES_UNLOADED, &["sun.cls.unloadedBytes", "sun.cls.sharedUnloadedBytes"]),
     ticks(&CLASS_LOADING_TIME, &["sun.cls.time"]),
     ticks(&COMPILATION_TIME, &["java.ci.totalTime"]),
-    Plain { label: Some(("kind", "standard")), ..count(&COMPILATIONS, &["sun.ci.standardCompiles"]) },
-    Plain { label: Some(("kind", "osr")), ..count(&COMPILATIONS, &["sun.ci.osrCompiles"]) },
+    SummedSeries { label: Some(("kind", "standard")), ..count(&COMPILATIONS, &["sun.ci.standardCompiles"]) },
+    SummedSeries { label: Some(("kind", "osr")), ..count(&COMPILATIONS, &["sun.ci.osrCompiles"]) },
     count(&COMPILATION_BAILOUTS, &["sun.ci.totalBailouts"]),
     count(&COMPILATION_INVALIDATIONS, &["sun.ci.totalInvalidates"]),
     count(&COMPILED_BYTECODE, &["sun.ci.standardBytes", "sun.ci.osrBytes"]),
     count(&COMPILED_CODE, &["sun.ci.nmethodSize"]),
     count(&SAFEPOINTS, &["sun.rt.safepoints"]),
     ticks(&SAFEPOINT_SYNC, &["sun.rt.safepointSyncTime"]),
-    Plain { unit: RawUnit::Nanoseconds, ..count(&VM_THREAD_CPU, &["sun.threads.cpu_time.vm"]) },
+    SummedSeries { unit: RawUnit::Nanoseconds, ..count(&VM_THREAD_CPU, &["sun.threads.cpu_time.vm"]) },
 ];
 
 pub fn schema(counters: &mut Counters<'_>, names: Names, writer: Writer) -> Schema {
     let mut schema = Schema {
-        about: About {
+        info: ReaderInfo {
             program: program(counters),
             version: runtime_version(counters),
             runtime: runtime_name(counters),
@@ -108,7 +110,7 @@ pub fn schema(counters: &mut Counters<'_>, names: Names, writer: Writer) -> Sche
             memory::define(&mut schema, counters, collector, names.families());
             gc::define(&mut schema, counters, collector);
             if writer != Writer::Saved {
-                aftermath::define(&mut schema, counters, collector);
+                after_gc::define(&mut schema, counters, collector);
             }
         }
         // The counters that would tell are among those already reported as missing.
@@ -122,7 +124,7 @@ pub fn schema(counters: &mut Counters<'_>, names: Names, writer: Writer) -> Sche
     schema
 }
 
-fn define_plain(schema: &mut Schema, counters: &Counters<'_>, plain: &Plain) -> Option<()> {
+fn define_plain(schema: &mut Schema, counters: &Counters<'_>, plain: &SummedSeries) -> Option<()> {
     let ids = counters.ids(plain.counters)?;
     let per_second = match plain.unit {
         RawUnit::AsExported => None,
@@ -137,7 +139,7 @@ fn define_plain(schema: &mut Schema, counters: &Counters<'_>, plain: &Plain) -> 
     Some(())
 }
 
-fn stopped_time(counters: &Counters<'_>) -> Option<Plain> {
+fn stopped_time(counters: &Counters<'_>) -> Option<SummedSeries> {
     let terms: &[&str] = match pauses::counts_sync_apart(counters)? {
         true => &["sun.rt.safepointTime", "sun.rt.safepointSyncTime"],
         false => &["sun.rt.safepointTime"],
@@ -160,7 +162,7 @@ fn define_runtime(schema: &mut Schema, counters: &Counters<'_>, names: Names) {
         });
     }
     let vendor = counters.string("java.property.java.vm.vendor");
-    if let Some((vendor, version)) = vendor.zip(schema.about.version.clone()) {
+    if let Some((vendor, version)) = vendor.zip(schema.info.version.clone()) {
         let labels = [
             label("vendor", vendor.into_owned()),
             label("version", version),
@@ -172,7 +174,7 @@ fn define_runtime(schema: &mut Schema, counters: &Counters<'_>, names: Names) {
 fn program(counters: &Counters<'_>) -> Option<String> {
     let class_path = counters.string("java.property.java.class.path");
     let command = counters.string("sun.rt.javaCommand")?;
-    launch::program_of_command(&command, class_path.as_deref())
+    command_line::program_of_command(&command, class_path.as_deref())
 }
 
 fn runtime_name(counters: &Counters<'_>) -> Option<RuntimeName> {

@@ -1,22 +1,22 @@
 //! HotSpot's `hsperfdata_<user>/<pid>`, JDK 6 to 25.
 
 mod activity;
-mod aftermath;
+mod after_gc;
 mod clock;
 mod collector;
-mod conventions;
+mod command_line;
 mod counters;
 mod diagnose;
 mod families;
 mod flags;
 mod gc;
 mod inventory;
-mod launch;
 mod layout;
 mod memory;
 mod metrics;
 mod pauses;
 mod raw;
+mod semconv;
 #[cfg(test)]
 mod tests;
 
@@ -29,8 +29,8 @@ use self::clock::VmClock;
 use self::counters::Counters;
 use self::layout::{Prologue, Table};
 use super::region_reader::{Format, Layout, RegionReader, copy_in_use};
-use super::{Inventory, Reader, Runtime, Source, Wishes, Writer, parse_pid};
-use crate::model::{Family, Problem, Row, Vocabulary};
+use super::{Inventory, Reader, ReaderOptions, Runtime, Source, Writer, parse_pid};
+use crate::model::{Family, Problem, Row, SemconvMapping};
 use crate::region::ForeignFile;
 
 /// The JVM appends its user's name.
@@ -81,19 +81,19 @@ impl Source for HotSpot {
         &self,
         file: Arc<ForeignFile>,
         writer: Writer,
-        wishes: &Wishes,
+        options: &ReaderOptions,
     ) -> Option<Box<dyn Reader>> {
         let format = PerfData {
             names: self.settings.names,
             writer,
-            wishes: wishes.clone(),
+            options: options.clone(),
             clock: None,
         };
-        Some(RegionReader::boxed(format, file, writer, wishes))
+        Some(RegionReader::boxed(format, file, writer, options))
     }
 
-    fn inventory(&self, file: &ForeignFile, wishes: &Wishes) -> Result<Inventory, Problem> {
-        let copy = copy_in_use::<PerfData>(file, wishes)?;
+    fn inventory(&self, file: &ForeignFile, options: &ReaderOptions) -> Result<Inventory, Problem> {
+        let copy = copy_in_use::<PerfData>(file, options)?;
         Ok(inventory::list(Table::parse(&copy)?))
     }
 
@@ -101,12 +101,12 @@ impl Source for HotSpot {
         families::all(self.settings.names)
     }
 
-    fn vocabulary(&self) -> Vocabulary {
+    fn semconv_mapping(&self) -> SemconvMapping {
         let heap = &self.settings.names.families().heap;
-        Vocabulary {
+        SemconvMapping {
             source: self.name(),
             heap: Some([&heap.used, &heap.max]),
-            conventions: conventions::list(self.settings.names),
+            conventions: semconv::list(self.settings.names),
         }
     }
 
@@ -118,7 +118,7 @@ impl Source for HotSpot {
 struct PerfData {
     names: Names,
     writer: Writer,
-    wishes: Wishes,
+    options: ReaderOptions,
     clock: Option<VmClock>,
 }
 
@@ -131,14 +131,14 @@ impl Format for PerfData {
         let table = Table::parse(copy)?;
         let mut counters = Counters::new(&table);
         let mut schema = metrics::schema(&mut counters, self.names, self.writer);
-        schema.about.looked_up = flags::recorded_properties(&counters, &self.wishes.lookups);
-        if self.wishes.raw_counters {
+        schema.info.looked_up = flags::recorded_properties(&counters, &self.options.lookups);
+        if self.options.raw_counters {
             schema.raw = raw::list(&counters);
         }
         self.clock = VmClock::new(&counters, self.writer, self.clock.take());
         Ok(Layout {
             schema,
-            landmarks: counters.landmarks(),
+            layout_check: counters.layout_check(),
             // Whatever the sampler needs is in the file before the JVM marks it accessible.
             growth_marks: Vec::new(),
             cells: counters.into_cells(),

@@ -6,7 +6,8 @@ use super::collector::{CMS, Collector};
 use super::counters::Counters;
 use super::families::{GC_PAUSES, SAFEPOINT_DURATIONS};
 use crate::model::{
-    CounterId, Definition, Family, Labels, Pair, PairRecipe, Recipe, Row, Scale, Schema, label,
+    Computation, CounterId, Family, Labels, Row, Scale, Schema, SeriesDefinition, SumCount,
+    SumCountSpec, label,
 };
 
 /// The counters of one `sun.gc.collector.N`.
@@ -86,9 +87,9 @@ pub fn define_durations(
     let probe = move |row: &Row| {
         let add = |count: i64, it: &Pauses| count.checked_add(it.finished(row)?);
         let last = collectors.iter().max_by_key(|it| it.last_exit(row))?;
-        Some(Pair {
+        Some(SumCount {
             latest: last.last_length(row),
-            ..Pair::new(row.sum(&times)?, collectors.iter().try_fold(0, add)?)
+            ..SumCount::new(row.sum(&times)?, collectors.iter().try_fold(0, add)?)
         })
     };
     schema
@@ -125,9 +126,9 @@ pub fn define_safepoints(
         let count = row
             .int(begun)?
             .checked_sub(is_any_under_way(&collectors, row).into())?;
-        Some(Pair {
+        Some(SumCount {
             early,
-            ..Pair::new(row.int(time)?.checked_add(early)?, count)
+            ..SumCount::new(row.int(time)?.checked_add(early)?, count)
         })
     };
     let frequency = counters.frequency()?;
@@ -141,17 +142,17 @@ fn histogram(
     family: &Family,
     labels: Labels,
     frequency: f64,
-    probe: impl Fn(&Row) -> Option<Pair> + Send + Sync + 'static,
-) -> Definition {
-    let recipe = PairRecipe {
+    probe: impl Fn(&Row) -> Option<SumCount> + Send + Sync + 'static,
+) -> SeriesDefinition {
+    let computation = SumCountSpec {
         probe: Arc::new(probe),
         is_time: true,
         may_be_zero: false,
         is_whole_life: false,
         buckets: None,
     };
-    Definition {
+    SeriesDefinition {
         scale: Scale::per(frequency),
-        ..Definition::new(family, labels, Recipe::Pair(recipe))
+        ..SeriesDefinition::new(family, labels, Computation::SumCount(computation))
     }
 }

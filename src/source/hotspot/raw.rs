@@ -1,9 +1,9 @@
 //! Every numeric counter with its true type and unit, for rules. Many are declared wrongly.
 
 use super::counters::Counters;
-use super::layout::{Entry, Units, Variability};
+use super::layout::{PerfEntry, Units, Variability};
 use crate::model::{
-    Definition, Family, Kind, RawCounter, RawSeries, Recipe, Scale, formula, names,
+    Computation, Family, Kind, RawCounter, RawSeries, Scale, SeriesDefinition, formula, names,
 };
 
 pub fn list(counters: &Counters<'_>) -> Vec<RawCounter> {
@@ -18,7 +18,7 @@ pub fn list(counters: &Counters<'_>) -> Vec<RawCounter> {
         .collect()
 }
 
-fn describe(counters: &Counters<'_>, entry: &Entry<'_>) -> Option<RawCounter> {
+fn describe(counters: &Counters<'_>, entry: &PerfEntry<'_>) -> Option<RawCounter> {
     let name = &*entry.name;
     let id = counters.id(name)?;
     let (unit, scale) = unit(counters, name, entry.units)?;
@@ -37,10 +37,10 @@ fn describe(counters: &Counters<'_>, entry: &Entry<'_>) -> Option<RawCounter> {
         metric.push_str(unit);
     }
     let family = Family::foreign(kind, &metric, &format!("HotSpot's {name}"), name);
-    let mut definition = Definition::new(
+    let mut definition = SeriesDefinition::new(
         &family,
         [],
-        Recipe::Formula(formula(move |row| row.number(id))),
+        Computation::Formula(formula(move |row| row.number(id))),
     );
     definition.scale = scale;
     Some(RawCounter {
@@ -63,7 +63,7 @@ fn is_cumulative(name: &str) -> bool {
 /// `None` where the file lacks what the conversion needs.
 fn unit(counters: &Counters<'_>, name: &str, declared: Units) -> Option<(&'static str, Scale)> {
     let seconds = |per_second| ("_seconds", Scale::per(per_second));
-    let policy = name.strip_prefix("sun.gc.policy.");
+    let collect_config = name.strip_prefix("sun.gc.policy.");
     Some(match (name, declared) {
         ("sun.rt.createVmBeginTime" | "sun.rt.createVmEndTime" | "sun.rt.vmInitDoneTime", _) => {
             seconds(1e3)
@@ -71,7 +71,7 @@ fn unit(counters: &Counters<'_>, name: &str, declared: Units) -> Option<(&'stati
         ("sun.cls.defineAppClasses" | "sun.ci.threads", _) => ("", Scale::ONE),
         (_, Units::Bytes)
             if matches!(
-                policy,
+                collect_config,
                 Some("boundaryMoved" | "fullFollowsScavenge" | "scavengeSkipped")
             ) =>
         {
@@ -81,10 +81,10 @@ fn unit(counters: &Counters<'_>, name: &str, declared: Units) -> Option<(&'stati
             ("_bytes", Scale::ONE.times(counters.word_size()? as f64))
         }
         (_, Units::Bytes) => ("_bytes", Scale::ONE),
-        (_, Units::Ticks) if policy.is_some() && name.ends_with("Cost") => {
+        (_, Units::Ticks) if collect_config.is_some() && name.ends_with("Cost") => {
             ("_ratio", Scale::per(100.0))
         }
-        (_, Units::Ticks) if policy.is_some() => seconds(1e3),
+        (_, Units::Ticks) if collect_config.is_some() => seconds(1e3),
         (_, Units::Ticks) if name.contains("cpu_time") => seconds(1e9),
         (_, Units::Ticks) => seconds(counters.frequency()?),
         (_, Units::Hertz) => ("_hertz", Scale::ONE),

@@ -2,7 +2,7 @@
 
 use super::fields::{self, Block, Field, Kind, Variant};
 use crate::model::{
-    CounterId, Definition, Family, RawCounter, RawSeries, Recipe, Row, formula, label,
+    Computation, CounterId, Family, RawCounter, RawSeries, Row, SeriesDefinition, formula, label,
 };
 use crate::source::region_reader::Layout;
 
@@ -72,7 +72,7 @@ static TABLE: &[(&Family, &Field, Valid)] = &[
 
 pub fn define(layout: &mut Layout, block: Block) {
     let Layout { schema, cells, .. } = layout;
-    schema.about.version = Some(format!("layout {:?}", block.variant));
+    schema.info.version = Some(format!("layout {:?}", block.variant));
     let mut id = |field: &Field| cells.number(block.cell(field));
 
     for &(family, field, valid) in TABLE {
@@ -87,13 +87,13 @@ pub fn define(layout: &mut Layout, block: Block) {
             row.int(counter).filter(|_| is_valid)
         });
         schema.raw.push(raw(field, counter, schema.series.len()));
-        let recipe = match field.kind {
-            Kind::Total => Recipe::Wrapping(value),
-            _ => Recipe::Formula(value),
+        let computation = match field.kind {
+            Kind::Counter => Computation::Wrapping(value),
+            _ => Computation::Formula(value),
         };
-        let is_total = matches!(field.kind, Kind::Total | Kind::WideTotal);
+        let is_total = matches!(field.kind, Kind::Counter | Kind::WideTotal);
         schema
-            .add(Definition::new(family, [], recipe))
+            .add(SeriesDefinition::new(family, [], computation))
             .watch(is_total.then_some(counter));
     }
 
@@ -109,10 +109,10 @@ pub fn define(layout: &mut Layout, block: Block) {
         schema.raw.push(raw(field, counter, schema.series.len()));
         let labels = [label("generation", generation)];
         schema
-            .add(Definition::new(
+            .add(SeriesDefinition::new(
                 &COLLECTIONS,
                 labels,
-                Recipe::Wrapping(value),
+                Computation::Wrapping(value),
             ))
             .watch([counter]);
     }

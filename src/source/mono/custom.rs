@@ -4,7 +4,7 @@ use std::ffi::CStr;
 
 use super::layout::{Area, Category, Counter};
 use crate::model::{
-    CounterId, CounterType, Definition, Problem, RawCounter, RawSeries, Reason, Schema,
+    CounterId, CounterType, Problem, RawCounter, RawSeries, Reason, Schema, SeriesDefinition,
 };
 use crate::source::region_reader::{Cells, Layout};
 use crate::source::windows_counter::WindowsCounter;
@@ -88,7 +88,7 @@ fn merge_repeats<'a>(area: &'a Area<'a>, cells: &mut Cells) -> Vec<Declaration<'
 }
 
 impl Declaration<'_> {
-    fn define(&self, base: Option<&Self>) -> Definition {
+    fn define(&self, base: Option<&Self>) -> SeriesDefinition {
         let (category, counter) = (self.category, self.counter);
         let help = [counter.help, category.help].map(CStr::to_string_lossy);
         let counter = WindowsCounter {

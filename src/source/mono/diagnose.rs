@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use crate::model::{Problem, Reason};
-use crate::process::Launch;
-use crate::source::{Runtime, Suspect};
+use crate::process::CommandLine;
+use crate::source::{Runtime, RuntimeProcess};
 
 const OFF_SWITCH: &str = "MONO_DISABLE_SHARED_AREA";
 
@@ -38,8 +38,8 @@ impl Runtime for MonoRuntime {
         })
     }
 
-    fn program(&self, launch: &Launch) -> Option<String> {
-        let mut arguments = launch.arguments.iter();
+    fn program(&self, command_line: &CommandLine) -> Option<String> {
+        let mut arguments = command_line.arguments.iter();
         let assembly = loop {
             match arguments.next()?.as_str() {
                 "--config" => drop(arguments.next()),
@@ -53,18 +53,24 @@ impl Runtime for MonoRuntime {
         (extension == "exe" || extension == "dll").then(|| name.into_owned())
     }
 
-    fn diagnose(&self, suspect: &Suspect<'_>) -> Problem {
-        if suspect.process.environment_variable(OFF_SWITCH).is_some() {
+    fn diagnose(&self, runtime_process: &RuntimeProcess<'_>) -> Problem {
+        if runtime_process
+            .process
+            .environment_variable(OFF_SWITCH)
+            .is_some()
+        {
             return Problem::new(
                 Reason::Disabled,
                 format!("{OFF_SWITCH} is set, so Mono keeps its counters to itself"),
                 "unset that variable and restart the program; even 0 or nothing counts as set",
             );
         }
-        suspect.cannot_write_to(self.home()).unwrap_or(Problem::new(
-            Reason::NoRegion,
-            "the Mono runtime has mapped no shared area",
-            "check that it was built with shared performance counters",
-        ))
+        runtime_process
+            .cannot_write_to(self.home())
+            .unwrap_or(Problem::new(
+                Reason::NoRegion,
+                "the Mono runtime has mapped no shared area",
+                "check that it was built with shared performance counters",
+            ))
     }
 }

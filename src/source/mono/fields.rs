@@ -41,7 +41,7 @@ impl Block {
 
     pub fn cell(self, field: &Field) -> Cell {
         let primitive = match (field.kind, self.variant) {
-            (Kind::Total, _) | (Kind::HeapSize, Variant::C) => Primitive::U32,
+            (Kind::Counter, _) | (Kind::HeapSize, Variant::C) => Primitive::U32,
             (Kind::Level, _) => Primitive::I32,
             (Kind::WideTotal | Kind::HeapSize, _) => Primitive::I64,
         };
@@ -56,7 +56,7 @@ impl Block {
 /// What a field really is. Mono declares most totals as plain numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    Total,
+    Counter,
     WideTotal,
     Level,
     HeapSize,
@@ -79,27 +79,27 @@ macro_rules! fields {
 }
 
 fields! {
-    JIT_METHODS = Total [0, 0, 0] ".NET CLR JIT/# of IL Methods JITted",
-    JIT_BYTES = Total [4, 4, 4] ".NET CLR JIT/# of IL Bytes JITted",
-    THROWN = Total [16, 16, 16] ".NET CLR Exceptions/# of Exceps Thrown",
-    FILTERS = Total [20, 20, 20] ".NET CLR Exceptions/# of Filters/Sec",
-    FINALLYS = Total [24, 24, 24] ".NET CLR Exceptions/# of Finallys/Sec",
-    CATCH_DEPTH = Total [28, 28, 28] ".NET CLR Exceptions/Throw to Catch Depth/Sec",
+    JIT_METHODS = Counter [0, 0, 0] ".NET CLR JIT/# of IL Methods JITted",
+    JIT_BYTES = Counter [4, 4, 4] ".NET CLR JIT/# of IL Bytes JITted",
+    THROWN = Counter [16, 16, 16] ".NET CLR Exceptions/# of Exceps Thrown",
+    FILTERS = Counter [20, 20, 20] ".NET CLR Exceptions/# of Filters/Sec",
+    FINALLYS = Counter [24, 24, 24] ".NET CLR Exceptions/# of Finallys/Sec",
+    CATCH_DEPTH = Counter [28, 28, 28] ".NET CLR Exceptions/Throw to Catch Depth/Sec",
     REQUESTS_QUEUED = Level [32, 32, 32] "ASP.NET/Requests Queued",
-    REQUESTS = Total [36, 36, 36] "ASP.NET/Requests Total",
-    GEN_0 = Total [40, 40, 40] ".NET CLR Memory/# Gen 0 Collections",
-    GEN_1 = Total [44, 44, 44] ".NET CLR Memory/# Gen 1 Collections",
+    REQUESTS = Counter [36, 36, 36] "ASP.NET/Requests Total",
+    GEN_0 = Counter [40, 40, 40] ".NET CLR Memory/# Gen 0 Collections",
+    GEN_1 = Counter [44, 44, 44] ".NET CLR Memory/# Gen 1 Collections",
     GC_HANDLES = Level [96, 96, 84] ".NET CLR Memory/# GC Handles",
-    INDUCED = Total [104, 104, 92] ".NET CLR Memory/# Induced GC",
+    INDUCED = Counter [104, 104, 92] ".NET CLR Memory/# Induced GC",
     HEAP_USED = HeapSize [112, 112, 100] ".NET CLR Memory/# Bytes in all Heaps",
     HEAP_COMMITTED = HeapSize [120, 120, 104] ".NET CLR Memory/# Total committed Bytes",
     SYNC_BLOCKS = Level [140, 140, 116] ".NET CLR Memory/# of Sink Blocks in use",
     DOMAINS = Level [176, 176, 152] ".NET CLR Loading/Current appdomains",
-    DOMAINS_CREATED = Total [180, 180, 156] ".NET CLR Loading/Total Appdomains",
+    DOMAINS_CREATED = Counter [180, 180, 156] ".NET CLR Loading/Total Appdomains",
     LOADER_HEAP = Level [196, 196, 172] ".NET CLR Loading/Bytes in Loader Heap",
-    CONTENTIONS = Total [204, 204, 180] ".NET CLR LocksAndThreads/Total # of Contentions",
+    CONTENTIONS = Counter [204, 204, 180] ".NET CLR LocksAndThreads/Total # of Contentions",
     QUEUE_LENGTH = Level [208, 208, 184] ".NET CLR LocksAndThreads/Current Queue Length",
-    QUEUE_PEAK = Total [212, 212, 188] ".NET CLR LocksAndThreads/Queue Length Peak",
-    POOL_THREADS = Total [264, 264, 256] "Mono Threadpool/# of Threads",
+    QUEUE_PEAK = Counter [212, 212, 188] ".NET CLR LocksAndThreads/Queue Length Peak",
+    POOL_THREADS = Counter [264, 264, 256] "Mono Threadpool/# of Threads",
     POOL_ITEMS = WideTotal [272, 268, 240] "Mono Threadpool/Work Items Added",
 }

@@ -31,7 +31,10 @@ pub fn list(mut area: Area<'_>) -> Inventory {
                 } else {
                     "none"
                 },
-                variability: Item::variability(matches!(field.kind, Kind::Total | Kind::WideTotal)),
+                variability: Item::variability(matches!(
+                    field.kind,
+                    Kind::Counter | Kind::WideTotal
+                )),
                 value: value(&cell),
             }
         })),

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use self::layout::{Area, Header};
 use super::region_reader::{Format, Layout, RegionReader, copy_in_use};
-use super::{Inventory, Reader, Runtime, Source, Wishes, Writer, parse_pid};
+use super::{Inventory, Reader, ReaderOptions, Runtime, Source, Writer, parse_pid};
 use crate::model::{Activity, Family, Problem, Row, RuntimeName};
 use crate::process::monotonic_seconds;
 use crate::region::ForeignFile;
@@ -38,17 +38,17 @@ impl Source for Mono {
         &self,
         file: Arc<ForeignFile>,
         writer: Writer,
-        wishes: &Wishes,
+        options: &ReaderOptions,
     ) -> Option<Box<dyn Reader>> {
         let format = SharedArea {
             monotonic_lead: writer.monotonic_lead(&file),
-            lists_raw_counters: wishes.raw_counters,
+            lists_raw_counters: options.raw_counters,
         };
-        Some(RegionReader::boxed(format, file, writer, wishes))
+        Some(RegionReader::boxed(format, file, writer, options))
     }
 
-    fn inventory(&self, file: &ForeignFile, wishes: &Wishes) -> Result<Inventory, Problem> {
-        let copy = copy_in_use::<SharedArea>(file, wishes)?;
+    fn inventory(&self, file: &ForeignFile, options: &ReaderOptions) -> Result<Inventory, Problem> {
+        let copy = copy_in_use::<SharedArea>(file, options)?;
         Ok(inventory::list(Area::parse(&copy)?))
     }
 
@@ -75,13 +75,13 @@ impl Format for SharedArea {
         let area = Area::parse(copy)?;
         let mut layout = Layout::default();
         layout.schema.life = area.header.pid.into();
-        layout.schema.about.runtime = Some(RuntimeName {
+        layout.schema.info.runtime = Some(RuntimeName {
             name: "Mono".into(),
             ..RuntimeName::default()
         });
         layout.schema.problems.clone_from(&area.problems);
         for range in &area.structure {
-            layout.landmarks.mark(copy, range.clone());
+            layout.layout_check.mark(copy, range.clone());
         }
         match fields::Block::of(&area.header) {
             Ok(block) => builtin::define(&mut layout, block),

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use super::name::{Class, FileName, Mode};
-use crate::model::{Kind, Labels, MAX_LABELS, label, names, published_labels, vacate};
+use super::file_name::{Class, FileName, Mode};
+use crate::model::{Kind, Labels, MAX_LABELS, label, names, published_labels, rename_to_exported};
 
 /// The library calls it `pid`, which is an identity label.
 const WORKER_LABEL: &str = "exported_pid";
@@ -99,7 +99,7 @@ impl Key {
                 .rsplit_once('-')
                 .filter(|_| is_ruby)
                 .map_or(&*file.id, |it| it.0);
-            vacate(&mut labels, WORKER_LABEL);
+            rename_to_exported(&mut labels, WORKER_LABEL);
             labels.push(label(WORKER_LABEL, worker.to_owned()));
         }
         let place = format!("{:?}{role:?}", file.class);

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use super::file_name::{Class, Mode};
 use super::key::{Key, Keys, Role, kind};
-use super::name::{Class, Mode};
 use crate::model::{
-    Buckets, CounterId, Definition, Distribution, Family, Labels, Number, Problem, Reason, Recipe,
-    Row, Schema, Value, formula, names,
+    Buckets, Computation, CounterId, Distribution, Family, Labels, Number, Problem, Reason, Row,
+    Schema, SeriesDefinition, Value, formula, names,
 };
 
 /// As in the library, for releases that store none.
@@ -14,9 +14,9 @@ const DEFAULT_HELP: &str = "Multiprocess metric";
 
 /// The merged value of one key, with its timestamp.
 #[derive(Clone, Copy, Default)]
-pub struct Tally(Option<(f64, f64)>);
+pub struct Merged(Option<(f64, f64)>);
 
-impl Tally {
+impl Merged {
     pub fn add(&mut self, class: Class, value: f64, stamp: f64) {
         self.0 = Some(match (self.0, class) {
             (None, _) | (_, Class::Gauge(Mode::All)) => (value, stamp),
@@ -61,15 +61,15 @@ impl Column {
     }
 
     fn read(&self, row: &Row) -> Option<f64> {
-        let mut tally = Tally::default();
+        let mut merged = Merged::default();
         for index in &self.1 {
             if let [Some(value), Some(stamp)] =
                 [0, 1].map(|half| row.number(CounterId(2 * index + half)))
             {
-                tally.add(self.0, value.as_f64(), stamp.as_f64());
+                merged.add(self.0, value.as_f64(), stamp.as_f64());
             }
         }
-        Some(tally.0?.0)
+        Some(merged.0?.0)
     }
 }
 
@@ -121,11 +121,16 @@ fn conflict(family: &Family) -> Problem {
 }
 
 /// `None` for a histogram whose last bucket is not written yet.
-fn define(family: &Family, labels: &Labels, class: Class, keys: &[&Key]) -> Option<Definition> {
+fn define(
+    family: &Family,
+    labels: &Labels,
+    class: Class,
+    keys: &[&Key],
+) -> Option<SeriesDefinition> {
     let column = |role| Column::of(keys, class, role);
     let sum = column(Role::Sum);
     let mut bounds = None;
-    let recipe = Recipe::Exact(match class {
+    let computation = Computation::Exact(match class {
         Class::Counter | Class::Gauge(_) => {
             let value = column(Role::Value);
             formula(move |row| value.read(row))
@@ -157,8 +162,12 @@ fn define(family: &Family, labels: &Labels, class: Class, keys: &[&Key]) -> Opti
             })
         }
     });
-    let definition = Definition::new(family, labels.clone(), recipe);
-    Some(bounds.into_iter().fold(definition, Definition::with_bounds))
+    let definition = SeriesDefinition::new(family, labels.clone(), computation);
+    Some(
+        bounds
+            .into_iter()
+            .fold(definition, SeriesDefinition::with_bounds),
+    )
 }
 
 /// The union of the workers' bounds. For each, Python's count and Ruby's.

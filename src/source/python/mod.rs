@@ -1,16 +1,16 @@
 //! The multiprocess directories of Python's `prometheus_client`, and of Ruby's
 //! `prometheus-client-mmap`. One directory is one target.
 
-mod book;
-mod departed;
+mod aggregator;
+mod command_line;
+mod file_name;
 mod key;
-mod launch;
 mod layout;
-mod member;
 mod metrics;
-mod name;
+mod retained_totals;
 #[cfg(test)]
 mod tests;
+mod worker_file;
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -21,16 +21,18 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use self::book::Book;
-use self::member::Folder;
-use self::name::FileName;
-use super::{Inlet, Inventory, Item, Pool, PoolFormat, RawValue, Sighting, Source, Wishes};
+use self::aggregator::Aggregator;
+use self::file_name::FileName;
+use self::worker_file::WorkerDirectory;
+use super::{
+    Inlet, Inventory, Item, MappedFiles, Pool, PoolFormat, RawValue, ReaderOptions, Source,
+};
 use crate::model::{Problem, Row, Schema};
-use crate::process::{Credentials, Launch};
-use crate::region::{Directory, Errand, ForeignFile, OpenError};
+use crate::process::{CommandLine, Credentials};
+use crate::region::{BlockingCall, Directory, ForeignFile, OpenError};
 
 /// Enough for tens of thousands of files.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Python;
 
@@ -39,19 +41,19 @@ impl Source for Python {
         "python"
     }
 
-    fn open_saved(&self, path: &Path, wishes: &Wishes) -> Option<Arc<dyn Inlet>> {
-        let name = path.file_name().filter(|name| self.is_member(name))?;
+    fn open_saved(&self, path: &Path, options: &ReaderOptions) -> Option<Arc<dyn Inlet>> {
+        let name = path.file_name().filter(|name| self.is_worker_file(name))?;
         let directory = Directory::open_at(rustix::fs::CWD, Path::new(".").join(path.parent()?));
-        let folder = Folder {
+        let directory = WorkerDirectory {
             directory: Arc::new(directory.ok()?),
             on_behalf_of: None,
             only: Some(name.into()),
         };
-        Some(Merger::new(folder, wishes))
+        Some(PoolReader::new(directory, options))
     }
 
-    fn inventory(&self, file: &ForeignFile, wishes: &Wishes) -> Result<Inventory, Problem> {
-        let copy = member::copy_in_use(file, 0, &wishes.limits)?;
+    fn inventory(&self, file: &ForeignFile, options: &ReaderOptions) -> Result<Inventory, Problem> {
+        let copy = worker_file::copy_in_use(file, 0, &options.limits)?;
         let items = layout::entries(&copy)?.into_iter().map(|entry| Item {
             name: String::from_utf8_lossy(entry.key).into(),
             type_name: "double".into(),
@@ -71,52 +73,52 @@ impl Source for Python {
 }
 
 impl PoolFormat for Python {
-    fn is_member(&self, name: &OsStr) -> bool {
+    fn is_worker_file(&self, name: &OsStr) -> bool {
         FileName::parse(name).is_some()
     }
 
-    fn program(&self, launch: &Launch) -> Option<String> {
-        launch::program(launch)
+    fn program(&self, command_line: &CommandLine) -> Option<String> {
+        command_line::program(command_line)
     }
 
     fn open(
         &self,
         directory: Arc<Directory>,
         on_behalf_of: Option<Credentials>,
-        wishes: &Wishes,
+        options: &ReaderOptions,
     ) -> Arc<dyn Pool> {
-        let folder = Folder {
+        let directory = WorkerDirectory {
             directory,
             on_behalf_of,
             only: None,
         };
-        Merger::new(folder, wishes)
+        PoolReader::new(directory, options)
     }
 }
 
 /// Keeps the directory's file system, which may hang, away from the threads that ask.
-struct Merger {
-    book: Arc<Mutex<Book>>,
-    reading: Errand,
-    tending: Errand,
+struct PoolReader {
+    aggregator: Arc<Mutex<Aggregator>>,
+    reading: BlockingCall,
+    maintenance: BlockingCall,
     is_wanted: AtomicBool,
 }
 
-impl Merger {
-    fn new(folder: Folder, wishes: &Wishes) -> Arc<Self> {
+impl PoolReader {
+    fn new(directory: WorkerDirectory, options: &ReaderOptions) -> Arc<Self> {
         Arc::new(Self {
-            book: Arc::new(Mutex::new(Book::new(folder, wishes.limits))),
-            reading: Errand::default(),
-            tending: Errand::default(),
+            aggregator: Arc::new(Mutex::new(Aggregator::new(directory, options.limits))),
+            reading: BlockingCall::default(),
+            maintenance: BlockingCall::default(),
             is_wanted: AtomicBool::new(true),
         })
     }
 }
 
-impl Inlet for Merger {
+impl Inlet for PoolReader {
     fn read(&self, row: &mut Row) -> Result<Arc<Schema>, Problem> {
-        let book = Arc::clone(&self.book);
-        let outcome = self.reading.run(PATIENCE, move || book.lock().read());
+        let aggregator = Arc::clone(&self.aggregator);
+        let outcome = self.reading.run(TIMEOUT, move || aggregator.lock().read());
         let (schema, numbers) =
             outcome.map_err(|error| OpenError::from(error).into_problem("the directory"))??;
         row.clear();
@@ -129,15 +131,15 @@ impl Inlet for Merger {
     }
 }
 
-impl Pool for Merger {
-    fn tend(&self, sighting: Option<Sighting>, wishes: &Wishes) {
-        let (book, limits) = (Arc::clone(&self.book), wishes.limits);
+impl Pool for PoolReader {
+    fn maintain(&self, mapped_files: Option<MappedFiles>, options: &ReaderOptions) {
+        let (aggregator, limits) = (Arc::clone(&self.aggregator), options.limits);
         let is_wanted = self.is_wanted.load(Relaxed);
-        let tend = move || match is_wanted {
-            true => book.lock().tend(sighting, limits),
-            false => book.lock().clear(),
+        let maintain = move || match is_wanted {
+            true => aggregator.lock().maintain(mapped_files, limits),
+            false => aggregator.lock().clear(),
         };
         // Whatever goes wrong here, the next read reports.
-        drop(self.tending.run(PATIENCE, tend));
+        drop(self.maintenance.run(TIMEOUT, maintain));
     }
 }

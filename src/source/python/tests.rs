@@ -9,7 +9,7 @@ use super::Python;
 use crate::model::{Reason, Row};
 use crate::region::Directory;
 use crate::source::testing::Reading;
-use crate::source::{Pool, PoolFormat, Sighting, Wishes};
+use crate::source::{MappedFiles, Pool, PoolFormat, ReaderOptions};
 
 struct Fixture(tempfile::TempDir, Arc<dyn Pool>);
 
@@ -19,7 +19,7 @@ impl Fixture {
         let directory = Directory::open_at(rustix::fs::CWD, path.path()).unwrap();
         let fixture = Self(
             path,
-            Python.open(Arc::new(directory), None, &Wishes::default()),
+            Python.open(Arc::new(directory), None, &ReaderOptions::default()),
         );
         files
             .iter()
@@ -53,13 +53,15 @@ impl Fixture {
         );
     }
 
-    fn tend(&self, mapped: &[&str]) {
-        let sighting = Sighting {
+    fn maintain(&self, mapped: &[&str]) {
+        let mapped_files = MappedFiles {
             mapped: HashSet::from_iter(mapped.iter().map(|id| format!("counter_{id}.db").into())),
             horizon: SystemTime::now() + Duration::from_secs(1),
         };
-        self.1
-            .tend((!mapped.is_empty()).then_some(sighting), &Wishes::default());
+        self.1.maintain(
+            (!mapped.is_empty()).then_some(mapped_files),
+            &ReaderOptions::default(),
+        );
     }
 }
 
@@ -181,14 +183,14 @@ fn an_application_may_reset_a_counter() {
 fn a_folded_file_is_not_read_until_its_id_is_back_or_no_worker_is_seen() {
     let fixture = Fixture::new(&[("1", 1.0), ("2", 10.0), ("3", 100.0)]);
     fixture.expect(111.0, &[]);
-    fixture.tend(&["1"]);
+    fixture.maintain(&["1"]);
     for (id, value) in [("1", 2.0), ("2", 20.0), ("3", 200.0), ("4", 1000.0)] {
         fixture.write(id, value);
     }
     fixture.expect(1112.0, &[]);
-    fixture.tend(&["1", "2"]);
+    fixture.maintain(&["1", "2"]);
     fixture.expect(1122.0, &[]);
-    fixture.tend(&[]);
+    fixture.maintain(&[]);
     fixture.expect(1222.0, &[]);
 }
 

@@ -18,10 +18,10 @@ const LONGEST_PRELUDE: u64 = 64 << 20;
 pub enum Measure {
     Mean(Event),
     /// Of the counter with this index.
-    Total(Program, u32),
+    Counter(Program, u32),
 }
 
-pub struct Reading {
+pub struct LatestValue {
     pub value: i64,
     /// In Unix time. A saved log does not tell.
     pub seen: Option<f64>,
@@ -30,7 +30,7 @@ pub struct Reading {
 #[derive(Default)]
 pub struct Board {
     pub name: String,
-    pub readings: BTreeMap<Measure, Reading>,
+    pub readings: BTreeMap<Measure, LatestValue>,
     /// `None` once there is a series that it lacks.
     pub schema: Option<Arc<Schema>>,
     is_full: bool,
@@ -52,10 +52,10 @@ impl Board {
             let length @ 1.. = file.read_at(&mut buffer, offset)? else {
                 break;
             };
-            console.feed(&buffer[..length], |line| board.hear(line, None));
+            console.feed(&buffer[..length], |line| board.apply_line(line, None));
             offset += length as u64;
         }
-        console.feed(b"\n", |line| board.hear(line, None));
+        console.feed(b"\n", |line| board.apply_line(line, None));
         Ok(board)
     }
 
@@ -63,7 +63,7 @@ impl Board {
         self.readings.is_empty()
     }
 
-    pub fn hear(&mut self, line: Line, time: Option<f64>) {
+    pub fn apply_line(&mut self, line: Line, time: Option<f64>) {
         match line {
             Line::Boot => self.registers.clear(),
             Line::Mean(event, value) => self.update(Measure::Mean(event), time, |_| value.into()),
@@ -79,7 +79,7 @@ impl Board {
                     .entry(index)
                     .or_default()
                     .advance(program, count, status);
-                self.update(Measure::Total(program, index), time, |total| {
+                self.update(Measure::Counter(program, index), time, |total| {
                     total.saturating_add_unsigned(step)
                 });
             }
@@ -94,7 +94,7 @@ impl Board {
     }
 
     fn update(&mut self, measure: Measure, seen: Option<f64>, change: impl FnOnce(i64) -> i64) {
-        let (Measure::Mean(event) | Measure::Total(Program { event, .. }, _)) = measure;
+        let (Measure::Mean(event) | Measure::Counter(Program { event, .. }, _)) = measure;
         // With no bit of the mask set, a counter is not in use.
         if event.mask == 0 {
             return;
@@ -105,7 +105,7 @@ impl Board {
         }
         if known.is_some() || !self.is_full {
             let value = change(known.unwrap_or(0));
-            self.readings.insert(measure, Reading { value, seen });
+            self.readings.insert(measure, LatestValue { value, seen });
         }
     }
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::board::{Board, Measure};
 use super::events;
 use crate::model::{
-    About, CounterId, Definition, Family, Labels, Number, Recipe, Row, Schema, formula, label,
+    Computation, CounterId, Family, Labels, Number, ReaderInfo, Row, Schema, SeriesDefinition,
+    formula, label,
 };
 use crate::source::{Inventory, Item, RawValue};
 
@@ -30,9 +31,9 @@ pub fn read(board: &mut Board, row: &mut Row) -> Arc<Schema> {
 
 fn schema(board: &Board) -> Schema {
     let mut schema = Schema {
-        about: About {
+        info: ReaderInfo {
             program: Some(board.name.clone()),
-            ..About::default()
+            ..ReaderInfo::default()
         },
         problems: board.problem().into_iter().collect(),
         ..Schema::default()
@@ -42,10 +43,10 @@ fn schema(board: &Board) -> Schema {
         labels.insert(0, label("device", board.name.clone()));
         for (family, column) in [(family, 2 * index), (&LAST_SEEN, 2 * index + 1)] {
             let value = formula(move |row| row.number(CounterId(column)));
-            schema.add(Definition::new(
+            schema.add(SeriesDefinition::new(
                 family,
                 labels.clone(),
-                Recipe::Exact(value),
+                Computation::Exact(value),
             ));
         }
     }
@@ -58,7 +59,7 @@ fn describe(measure: Measure) -> (&'static Family, Labels) {
             let (group, labels) = events::describe(event);
             (&group.mean, labels)
         }
-        Measure::Total(program, index) => {
+        Measure::Counter(program, index) => {
             let (group, mut labels) = events::describe(program.event);
             let (lowest, highest) = program.levels;
             labels.push(label("counter", index.to_string()));
@@ -80,7 +81,7 @@ pub fn inventory(board: &Board) -> Inventory {
             ),
             type_name: "long".into(),
             unit: "events",
-            variability: Item::variability(matches!(measure, Measure::Total(..))),
+            variability: Item::variability(matches!(measure, Measure::Counter(..))),
             value: Some(RawValue::Int(reading.value)),
         }
     });

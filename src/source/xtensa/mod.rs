@@ -2,8 +2,8 @@
 
 mod board;
 mod console;
+mod console_reader;
 mod events;
-mod follower;
 mod metrics;
 mod port;
 mod register;
@@ -15,9 +15,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use self::board::Board;
-use self::follower::Follower;
+use self::console_reader::ConsoleReader;
 pub use self::settings::Settings;
-use super::{Device, Inlet, Inventory, Source, Wishes};
+use super::{Device, Inlet, Inventory, ReaderOptions, Source};
 use crate::model::{Family, Problem};
 use crate::region::{ForeignFile, OpenError};
 
@@ -28,13 +28,13 @@ impl Source for Xtensa {
         "xtensa"
     }
 
-    fn open_saved(&self, path: &Path, _wishes: &Wishes) -> Option<Arc<dyn Inlet>> {
+    fn open_saved(&self, path: &Path, _wishes: &ReaderOptions) -> Option<Arc<dyn Inlet>> {
         let name = path.file_stem()?.to_string_lossy();
         let board = Board::of_log(&name, &ForeignFile::open_named(path).ok()?).ok()?;
-        (!board.is_empty()).then(|| Follower::settled(board, None) as _)
+        (!board.is_empty()).then(|| ConsoleReader::with_board(board, None) as _)
     }
 
-    fn inventory(&self, file: &ForeignFile, _wishes: &Wishes) -> Result<Inventory, Problem> {
+    fn inventory(&self, file: &ForeignFile, _wishes: &ReaderOptions) -> Result<Inventory, Problem> {
         let board =
             Board::of_log("", file).map_err(|error| OpenError::from(error).into_problem("it"))?;
         Ok(metrics::inventory(&board))
@@ -44,11 +44,11 @@ impl Source for Xtensa {
         events::families().chain([&metrics::LAST_SEEN]).collect()
     }
 
-    fn devices(&self, wishes: &Wishes) -> Vec<Device> {
-        let open = if wishes.leaves_devices_alone {
-            Follower::glance
+    fn devices(&self, options: &ReaderOptions) -> Vec<Device> {
+        let open = if options.no_device_access {
+            ConsoleReader::read_once
         } else {
-            Follower::start
+            ConsoleReader::start
         };
         let device = |settings: Settings| Device {
             name: settings.name.0.clone(),

@@ -16,7 +16,7 @@ use crate::process::unix_seconds;
 use crate::region::FileId;
 
 /// The longest that a read waits.
-const PATIENCE: Duration = Duration::from_millis(250);
+const TIMEOUT: Duration = Duration::from_millis(250);
 /// How much of what was read must still be there, or the file has been truncated since.
 const TAIL: usize = 256;
 /// How long a log whose name is gone may be silent before it counts as gone too.
@@ -37,7 +37,7 @@ pub struct Log {
     last_text: Instant,
 }
 
-pub enum Arrival {
+pub enum ReadOutcome {
     /// With when they came in Unix time, unless they were there before us.
     Bytes(usize, Option<f64>),
     Nothing,
@@ -73,7 +73,7 @@ impl Port {
     }
 
     /// After an error a terminal is spent. A log may be tried again, and goes on where it was.
-    pub fn read(&mut self, settings: &Settings, buffer: &mut [u8]) -> io::Result<Arrival> {
+    pub fn read(&mut self, settings: &Settings, buffer: &mut [u8]) -> io::Result<ReadOutcome> {
         let log = match self {
             Self::Terminal(file) => return read_terminal(file, &settings.path, buffer),
             Self::Log(log) => log,
@@ -81,8 +81,8 @@ impl Port {
         // Looked at first, so that the old file is read to its end after its writer has moved on.
         let named = settings.path.metadata();
         let is_intact = log.is_continued_by(&log.file);
-        if is_intact && let Some(arrival) = log.read(buffer)? {
-            return Ok(arrival);
+        if is_intact && let Some(outcome) = log.read(buffer)? {
+            return Ok(outcome);
         }
         let is_own = |it: &Metadata| {
             log.file
@@ -91,10 +91,10 @@ impl Port {
         };
         match named {
             Err(error) if log.last_text.elapsed() > GRACE => return Err(error),
-            Err(_) => return Ok(Arrival::Nothing),
+            Err(_) => return Ok(ReadOutcome::Nothing),
             // Until a new file has text, the writer may still have the old one.
             Ok(it) if is_intact && (is_own(&it) || (it.is_file() && it.len() == 0)) => {
-                return Ok(Arrival::Nothing);
+                return Ok(ReadOutcome::Nothing);
             }
             Ok(_) => {}
         }
@@ -107,17 +107,17 @@ impl Port {
             Self::Log(new) => *log = Log { backlog: 0, ..new },
             terminal => *self = terminal,
         }
-        Ok(Arrival::NewFile)
+        Ok(ReadOutcome::NewFile)
     }
 
-    /// After `Arrival::Nothing`.
+    /// After `ReadOutcome::Nothing`.
     pub fn wait(&self) {
         match self {
             Self::Terminal(file) => drop(poll(
                 &mut [PollFd::new(file, PollFlags::IN)],
-                Timespec::try_from(PATIENCE).ok().as_ref(),
+                Timespec::try_from(TIMEOUT).ok().as_ref(),
             )),
-            Self::Log(_) => std::thread::sleep(PATIENCE),
+            Self::Log(_) => std::thread::sleep(TIMEOUT),
         }
     }
 }
@@ -130,7 +130,7 @@ impl Log {
             && found == self.tail
     }
 
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<Option<Arrival>> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<Option<ReadOutcome>> {
         let old = usize::try_from(self.backlog.saturating_sub(self.offset)).unwrap_or(usize::MAX);
         let most = if old > 0 {
             old.min(buffer.len())
@@ -144,14 +144,17 @@ impl Log {
         self.tail
             .extend(&buffer[length.saturating_sub(TAIL)..length]);
         self.tail.drain(..self.tail.len().saturating_sub(TAIL));
-        Ok(Some(Arrival::Bytes(length, (old == 0).then(unix_seconds))))
+        Ok(Some(ReadOutcome::Bytes(
+            length,
+            (old == 0).then(unix_seconds),
+        )))
     }
 }
 
-fn read_terminal(file: &mut File, path: &Path, buffer: &mut [u8]) -> io::Result<Arrival> {
+fn read_terminal(file: &mut File, path: &Path, buffer: &mut [u8]) -> io::Result<ReadOutcome> {
     match file.read(buffer) {
         Ok(0) => Err(io::Error::other("it has hung up")),
-        Ok(length) => Ok(Arrival::Bytes(length, Some(unix_seconds()))),
+        Ok(length) => Ok(ReadOutcome::Bytes(length, Some(unix_seconds()))),
         Err(error)
             if matches!(
                 error.kind(),
@@ -160,7 +163,7 @@ fn read_terminal(file: &mut File, path: &Path, buffer: &mut [u8]) -> io::Result<
         {
             let is_same = FileId::from(&path.metadata()?) == FileId::from(&file.metadata()?);
             is_same
-                .then_some(Arrival::Nothing)
+                .then_some(ReadOutcome::Nothing)
                 .ok_or_else(|| io::Error::other("it is another device now"))
         }
         Err(error) => Err(error),

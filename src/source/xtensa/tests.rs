@@ -27,7 +27,7 @@ fn read(text: &str) -> Reading {
     let (mut board, mut row) = (Board::new("b"), Row::default());
     lines([text.as_bytes()])
         .into_iter()
-        .for_each(|line| board.hear(line, None));
+        .for_each(|line| board.apply_line(line, None));
     Reading::evaluate(&metrics::read(&mut board, &mut row), &row)
 }
 

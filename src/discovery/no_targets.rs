@@ -1,0 +1,59 @@
+//! Why nothing at all has been found. An empty scrape must not pass for a healthy one.
+
+use std::path::Path;
+
+use crate::model::{Problem, Reason};
+
+/// Ourselves, a `list` beside us, and an init.
+const PROCESSES_OF_OUR_OWN: usize = 3;
+
+pub struct Visibility<'a> {
+    pub directory: Option<&'a Path>,
+    /// How many there are, and how many are closed to us. `None` if none is looked at.
+    pub processes: Option<(usize, usize)>,
+    pub sees_whole_host: bool,
+}
+
+impl Visibility<'_> {
+    pub fn explain(&self) -> Problem {
+        const SHARE_PIDS: &str = "share the targets' pid namespace: hostPID or --pid=host for a node, \
+            shareProcessNamespace or --pid=container:NAME for a sidecar; or share a volume, and list it \
+            in discovery.directories";
+        match (self.directory, self.processes) {
+            (Some(directory), _) => Problem::new(
+                Reason::EmptyDirectory,
+                format!("{} holds no region", directory.display()),
+                "mount the same volume in the application's container, at /tmp for a JVM or /dev/shm for Mono",
+            ),
+            (_, None) => Problem::new(
+                Reason::NoRuntime,
+                "discovery.processes is false and no directory is listed",
+                "set discovery.directories, or discovery.processes = true",
+            ),
+            (_, Some((..=PROCESSES_OF_OUR_OWN, 0))) => Problem::new(
+                Reason::NoProcessVisible,
+                "the exporter sees no process but its own",
+                SHARE_PIDS,
+            ),
+            (_, Some((seen, denied))) => Problem::new(
+                // In a pod, a closed process is most likely the application.
+                match denied > 0 && !self.sees_whole_host {
+                    true => Reason::PermissionDenied,
+                    false => Reason::NoRuntime,
+                },
+                format!(
+                    "no JVM, Mono or other publishing process is among the {seen} visible here, of which {denied} are closed to this user"
+                ),
+                match (denied, self.sees_whole_host) {
+                    (1.., _) => {
+                        "if one of those embeds a runtime, run as its uid and gid, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"
+                    }
+                    (0, false) => SHARE_PIDS,
+                    (0, true) => {
+                        "none, if none runs; `shm_exporter list --pid N` explains any one process"
+                    }
+                },
+            ),
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! A snapshot is by target, and every format wants each family in one block.
+
+use std::sync::Arc;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::model::{Family, Identity, Label, Series, Snapshot, Value};
+
+pub struct SamplesByFamily {
+    /// In the order of their names.
+    pub blocks: Vec<Block>,
+    /// `None` for the daemon itself.
+    pub owners: Vec<Option<Arc<Identity>>>,
+    lists: Vec<Arc<[Series]>>,
+    pub native_histograms: bool,
+}
+
+pub struct Block {
+    pub family: Arc<Family>,
+    pub samples: Vec<Sample>,
+}
+
+/// It holds its value, so that a block is read in one sweep of memory.
+pub struct Sample {
+    pub value: Value,
+    pub owner: u32,
+    /// Where its series is.
+    place: (u32, u32),
+}
+
+impl SamplesByFamily {
+    pub fn new(snapshot: Snapshot) -> Self {
+        let targets = snapshot
+            .targets
+            .into_iter()
+            .map(|it| (Some(it.identity), it.sections));
+        let (mut owners, mut lists) = (Vec::new(), Vec::new());
+        let mut blocks = FxHashMap::with_capacity_and_hasher(100, FxBuildHasher);
+        for (owner, (identity, sections)) in (0..).zip(targets.chain([(None, snapshot.own)])) {
+            owners.push(identity);
+            for section in sections {
+                for (index, (series, value)) in (0..).zip(section.series.iter().zip(section.values))
+                {
+                    let Some(value) = value else { continue };
+                    let block = blocks
+                        .entry(Arc::as_ptr(&series.family))
+                        .or_insert_with(|| Block {
+                            family: Arc::clone(&series.family),
+                            samples: Vec::new(),
+                        });
+                    let place = (lists.len() as u32, index);
+                    block.samples.push(Sample {
+                        value,
+                        owner,
+                        place,
+                    });
+                }
+                lists.push(section.series);
+            }
+        }
+        let mut blocks: Vec<_> = blocks.into_values().collect();
+        blocks.sort_unstable_by(|a, b| a.family.name().cmp(b.family.name()));
+        Self {
+            blocks,
+            owners,
+            lists,
+            native_histograms: snapshot.native_histograms,
+        }
+    }
+
+    pub fn identity(&self, owner: u32) -> &[Label] {
+        self.owners[owner as usize]
+            .as_ref()
+            .map_or(&[], |it| &it.labels)
+    }
+
+    /// Without the identity.
+    pub fn labels(&self, sample: &Sample) -> &[Label] {
+        &self.lists[sample.place.0 as usize][sample.place.1 as usize].labels
+    }
+}

@@ -1,0 +1,39 @@
+//! What a reader tells the sampler, which knows no format.
+
+use std::sync::Arc;
+
+use super::{CounterId, Row};
+
+/// One reading of a running total, and of the number of operations in it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SumCount {
+    pub total: i64,
+    pub count: i64,
+    /// The part of `total` that operations add before they end.
+    pub early: i64,
+    /// The size of the latest operation, where the region records it.
+    pub latest: Option<i64>,
+}
+
+impl SumCount {
+    pub fn new(total: i64, count: i64) -> Self {
+        Self {
+            total,
+            count,
+            ..Self::default()
+        }
+    }
+}
+
+/// How to tell what a runtime is doing at one instant.
+#[derive(Clone)]
+pub struct Activity {
+    /// By precedence. The last is for when no thread is runnable.
+    pub states: &'static [&'static str],
+    /// The index of the state that a runnable thread of this name shows.
+    pub state_of_thread: fn(&[u8]) -> usize,
+    /// If true, the runtime is in the first state whatever its threads do.
+    pub is_paused: Arc<dyn Fn(&Row) -> bool + Send + Sync>,
+    /// What `is_paused` reads.
+    pub watched: Vec<CounterId>,
+}

@@ -1,0 +1,56 @@
+//! How a process was started. All of it may be secret, so nothing here can be printed.
+
+use std::path::PathBuf;
+
+use super::Process;
+
+pub struct CommandLine {
+    /// The file name of the program that runs.
+    pub executable: String,
+    /// Where it is, unless that is hidden from us.
+    pub path: Option<PathBuf>,
+    /// `argv[0]`, or the title that the program has put there.
+    pub called: String,
+    /// Without the program's own name.
+    pub arguments: Vec<String>,
+}
+
+impl CommandLine {
+    pub(super) fn parse(line: &str, executable: String, path: Option<PathBuf>) -> Self {
+        let mut words = line.split_terminator('\0').map(String::from);
+        Self {
+            executable,
+            path,
+            called: words.next().unwrap_or_default(),
+            arguments: words.collect(),
+        }
+    }
+}
+
+impl Process {
+    /// `command` is the name from `stat`, used where the executable is hidden from us.
+    pub fn command_line(&self, command: &str) -> CommandLine {
+        // Not `argv[0]`: programs overwrite it with titles, and put arguments in those.
+        let path = self
+            .read_link("exe")
+            .ok()
+            .map(|path| PathBuf::from(path.to_string_lossy().trim_end_matches(" (deleted)")));
+        let executable = path.as_ref().and_then(|path| path.file_name()?.to_str());
+        let line = self.read_text("cmdline").unwrap_or_default();
+        CommandLine::parse(&line, executable.unwrap_or(command).to_owned(), path)
+    }
+
+    /// The file name in `argv[0]`. It may hold arguments, so it is only for comparing.
+    pub fn called(&self) -> Option<String> {
+        let line = self.read_text("cmdline").ok()?;
+        Some(line.split('\0').next()?.rsplit('/').next()?.to_owned())
+    }
+
+    /// The value that a variable had when the process started.
+    pub fn environment_variable(&self, name: &str) -> Option<String> {
+        let environment = self.read_text("environ").ok()?;
+        let mut entries = environment.split('\0');
+        let value = entries.find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='))?;
+        Some(value.to_owned())
+    }
+}

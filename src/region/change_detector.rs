@@ -1,0 +1,50 @@
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Mapping;
+
+/// Tells whether any of a few words has changed, for a fraction of the cost of a read.
+#[derive(Clone, Debug)]
+pub struct ChangeDetector {
+    /// Addresses, and what they held when the wire was set. They are checked once and not on each
+    /// load, so that the processor can overlap the cache misses of many regions.
+    words: Box<[(usize, usize)]>,
+    is_set: bool,
+    _mapping: Arc<Mapping>,
+}
+
+impl ChangeDetector {
+    /// Covers the words that hold the bytes at `offsets`. It is tripped until it is set.
+    pub fn new(mapping: Arc<Mapping>, offsets: impl Iterator<Item = usize>) -> Self {
+        let addresses = offsets.filter_map(|offset| mapping.address_of_word(offset));
+        let mut words: Vec<_> = addresses.map(|address| (address, 0)).collect();
+        words.sort_unstable();
+        words.dedup();
+        Self {
+            words: words.into(),
+            is_set: false,
+            _mapping: mapping,
+        }
+    }
+
+    pub fn set(&mut self) {
+        for index in 0..self.words.len() {
+            self.words[index].1 = self.load(index);
+        }
+        self.is_set = true;
+    }
+
+    pub fn has_changed(&self) -> bool {
+        let changes = (0..self.words.len()).map(|index| self.load(index) ^ self.words[index].1);
+        !self.is_set || changes.fold(0, |all, change| all | change) != 0
+    }
+
+    fn load(&self, index: usize) -> usize {
+        // SAFETY: the address is that of an aligned word in a page of `_mapping`, which lives as
+        // long as `self`. Any bits are a valid atomic integer, a relaxed load is allowed on
+        // read-only memory, and the guard backs a truncated page with zeros.
+        unsafe { &*ptr::with_exposed_provenance::<AtomicUsize>(self.words[index].0) }.load(Relaxed)
+    }
+}

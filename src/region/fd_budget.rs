@@ -1,0 +1,38 @@
+//! How the daemon's descriptors are shared out.
+
+use rustix::process::{Resource, getrlimit};
+
+/// Its directory in `/proc`, a pidfd and a region.
+const PER_TARGET: usize = 3;
+/// For connections and discovery.
+const RESERVE: usize = 128;
+
+#[derive(Clone, Copy)]
+pub struct FdBudget {
+    pub descriptors: usize,
+}
+
+impl FdBudget {
+    pub fn now() -> Self {
+        let limit = getrlimit(Resource::Nofile)
+            .current
+            .and_then(|it| it.try_into().ok());
+        Self {
+            descriptors: limit.unwrap_or(usize::MAX),
+        }
+    }
+
+    /// Files that stay open only to save time.
+    pub fn cached_files(self) -> usize {
+        self.descriptors / 8
+    }
+
+    pub fn targets(self) -> usize {
+        (self.descriptors - self.cached_files() - RESERVE.min(self.descriptors / 2)) / PER_TARGET
+    }
+
+    /// A pool's directory stays open even if it is refused.
+    pub fn pools(self) -> usize {
+        self.descriptors / 8
+    }
+}

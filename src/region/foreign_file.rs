@@ -1,0 +1,212 @@
+use std::fs::{File, Metadata};
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::fs::{FileType, Mode, OFlags};
+
+use super::BlockingCall;
+use super::deferred_close::DeferredClose;
+use crate::model::{Problem, Reason};
+
+pub(super) const READ_FLAGS: OFlags = OFlags::RDONLY
+    .union(OFlags::NONBLOCK)
+    .union(OFlags::NOCTTY)
+    .union(OFlags::CLOEXEC);
+
+/// How long a scrape waits, once, for a network file system.
+const REMOTE_TIMEOUT: Duration = Duration::from_millis(500);
+
+const TMPFS_MAGIC: u32 = 0x0102_1994;
+/// FUSE (and virtiofs), NFS, SMB, CIFS, SMB2, 9P, Ceph, AFS, Coda, GFS2, OCFS2 and Lustre.
+const REMOTE_MAGICS: [u32; 12] = [
+    0x6573_5546,
+    0x0000_6969,
+    0x0000_517b,
+    0xff53_4d42,
+    0xfe53_4d42,
+    0x0102_1997,
+    0x00c3_6400,
+    0x6b41_4653,
+    0x7375_7245,
+    0x0116_1970,
+    0x7461_636f,
+    0x0bd0_0bd0,
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FileId {
+    pub device: u64,
+    pub inode: u64,
+}
+
+impl From<&Metadata> for FileId {
+    fn from(metadata: &Metadata) -> Self {
+        Self {
+            device: metadata.dev(),
+            inode: metadata.ino(),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("it is {0}, not a regular file")]
+    NotRegular(&'static str),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl From<rustix::io::Errno> for OpenError {
+    fn from(errno: rustix::io::Errno) -> Self {
+        match errno {
+            rustix::io::Errno::LOOP => Self::SYMLINK,
+            errno => Self::Io(errno.into()),
+        }
+    }
+}
+
+impl OpenError {
+    pub const SYMLINK: Self = Self::NotRegular("a symbolic link");
+
+    pub fn is(&self, kind: io::ErrorKind) -> bool {
+        matches!(self, Self::Io(error) if error.kind() == kind)
+    }
+
+    /// `what` names the file for the reader of the message.
+    pub fn into_problem(self, what: impl std::fmt::Display) -> Problem {
+        let (reason, remedy) = match &self {
+            Self::NotRegular(_) => (
+                Reason::NotRegularFile,
+                "a region is a plain file that its runtime made; remove what is in its place",
+            ),
+            Self::Io(error) => match error.kind() {
+                io::ErrorKind::PermissionDenied => (
+                    Reason::PermissionDenied,
+                    "run as the file's owner, or with CAP_DAC_READ_SEARCH",
+                ),
+                io::ErrorKind::TimedOut => (Reason::Timeout, "check the file system that it is on"),
+                io::ErrorKind::NotFound => (Reason::ReadFailed, "check the path"),
+                _ => (
+                    Reason::ReadFailed,
+                    "check the file system and the exporter's limits",
+                ),
+            },
+        };
+        Problem::new(reason, format!("cannot read {what}: {self}"), remedy)
+    }
+}
+
+/// A regular file of someone else's, open for reading.
+#[derive(Debug)]
+pub struct ForeignFile {
+    file: Arc<DeferredClose>,
+    /// As of opening.
+    metadata: Metadata,
+    file_system: u32,
+    blocking_call: BlockingCall,
+}
+
+impl ForeignFile {
+    /// Opens a path that the operator named, following links.
+    pub fn open_named(path: &Path) -> Result<Self, OpenError> {
+        // Checked first as well, because merely opening a device can have effects.
+        require_regular(rustix::fs::stat(path)?.st_mode)?;
+        Self::adopt(rustix::fs::open(path, READ_FLAGS, Mode::empty())?)
+    }
+
+    /// Opens the very inode that an `O_PATH` descriptor refers to, if it is a regular file.
+    pub fn reopen(handle: &OwnedFd) -> Result<Self, OpenError> {
+        require_regular(rustix::fs::fstat(handle)?.st_mode)?;
+        let path = format!("/proc/self/fd/{}", handle.as_raw_fd());
+        Self::adopt(rustix::fs::open(path, READ_FLAGS, Mode::empty())?)
+    }
+
+    pub(super) fn adopt(descriptor: OwnedFd) -> Result<Self, OpenError> {
+        let file = File::from(descriptor);
+        let metadata = file.metadata()?;
+        require_regular(metadata.mode())?;
+        let file_system = rustix::fs::fstatfs(&file)?.f_type as u32;
+        Ok(Self {
+            file_system,
+            file: Arc::new(DeferredClose::new(
+                file,
+                REMOTE_MAGICS.contains(&file_system),
+            )),
+            metadata,
+            blocking_call: BlockingCall::default(),
+        })
+    }
+
+    pub fn id(&self) -> FileId {
+        FileId::from(&self.metadata)
+    }
+
+    pub fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+
+    /// Such a file cannot be from before the last boot.
+    pub fn is_in_memory(&self) -> bool {
+        self.file_system == TMPFS_MAGIC
+    }
+
+    /// Copies up to `limit` bytes from the start of the file.
+    pub fn copy(&self, limit: usize) -> io::Result<Vec<u8>> {
+        if !self.is_remote() {
+            return copy(&self.file, limit);
+        }
+        let file = Arc::clone(&self.file);
+        self.blocking_call
+            .run(REMOTE_TIMEOUT, move || copy(&file, limit))?
+    }
+
+    /// It waits for as long as the file system does.
+    pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        self.file.read_at(buffer, offset)
+    }
+
+    /// A fault on a remote page can block for good, and one on a hole fills the owner's tmpfs.
+    pub(super) fn is_safe_to_map(&self) -> bool {
+        let is_dense = |now: Metadata| now.blocks().saturating_mul(512) >= now.len();
+        !self.is_remote() && self.file.metadata().is_ok_and(is_dense)
+    }
+
+    pub(super) fn as_file(&self) -> &File {
+        &self.file
+    }
+
+    /// A read of such a file can take long.
+    pub fn is_remote(&self) -> bool {
+        REMOTE_MAGICS.contains(&self.file_system)
+    }
+}
+
+fn copy(file: &File, limit: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; limit];
+    let mut filled = 0;
+    while filled < limit {
+        match file.read_at(&mut bytes[filled..], filled as u64) {
+            Ok(0) => break,
+            Ok(count) => filled += count,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    bytes.truncate(filled);
+    Ok(bytes)
+}
+
+fn require_regular(mode: u32) -> Result<(), OpenError> {
+    Err(match FileType::from_raw_mode(mode) {
+        FileType::RegularFile => return Ok(()),
+        FileType::Symlink => OpenError::SYMLINK,
+        FileType::Directory => OpenError::NotRegular("a directory"),
+        FileType::Fifo => OpenError::NotRegular("a FIFO"),
+        FileType::Socket => OpenError::NotRegular("a socket"),
+        _ => OpenError::NotRegular("a device"),
+    })
+}

@@ -1,0 +1,343 @@
+//! A directory's files, and their sum.
+//!
+//! A scrape reads the files that may be changing. The others are *folded* into a cached sum, and
+//! read again between scrapes in case a writer is hidden from us.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use super::file_name::FileName;
+use super::key::Keys;
+use super::metrics::{self, Merged};
+use super::retained_totals::RetainedTotals;
+use super::worker_file::{Capacity, Sample, WorkerDirectory, WorkerFile, continues, has_the_keys};
+use crate::model::{Limits, Number, Problem, Reason, Schema};
+use crate::region::OpenError;
+use crate::source::MappedFiles;
+
+/// The relative error that adding in another order can make.
+pub const ROUNDING: f64 = 1e-12;
+/// A file is folded only after this long without a change or a mapping.
+const QUIET: Duration = Duration::from_secs(60);
+const RECHECK: Duration = Duration::from_secs(10);
+/// A directory may change twice within one tick of its file system's clock.
+const CLOCK_TICK: Duration = Duration::from_millis(50);
+const MAX_NAMES: usize = 250_000;
+const MAX_FILES: usize = 50_000;
+/// Times `limits.series_per_target`, how many values all files may hold.
+const ENTRIES_PER_SERIES: usize = 100;
+
+pub struct Aggregator {
+    directory: WorkerDirectory,
+    limits: Limits,
+    files: BTreeMap<OsString, WorkerFile>,
+    keys: Keys,
+    retained: RetainedTotals,
+    /// The directory's time as of a listing that can be trusted, and when that was made.
+    listed: Option<(SystemTime, Instant)>,
+    has_been_read: bool,
+    /// `None` once a folded file has changed.
+    cached: Option<Vec<Merged>>,
+    previous: Vec<Merged>,
+    /// With the problems that it was made with.
+    schema: Option<(Arc<Schema>, Vec<Problem>)>,
+}
+
+/// What happened to the files with totals, in one round of reading.
+#[derive(Default)]
+struct Refresh {
+    has_losses: bool,
+    has_survivors: bool,
+    has_garbage: bool,
+    entries: usize,
+}
+
+impl Aggregator {
+    pub fn new(directory: WorkerDirectory, limits: Limits) -> Self {
+        Self {
+            directory,
+            limits,
+            files: BTreeMap::new(),
+            keys: Keys::default(),
+            retained: RetainedTotals::default(),
+            listed: None,
+            has_been_read: false,
+            cached: None,
+            previous: Vec::new(),
+            schema: None,
+        }
+    }
+
+    pub fn read(&mut self) -> Result<(Arc<Schema>, Vec<Option<Number>>), Problem> {
+        self.refresh(|worker_file| !worker_file.is_cached)?;
+        let merged = |merged_values: &mut Vec<Merged>, is_cached| {
+            merged_values.resize(self.keys.end, Merged::default());
+            let files = self.files.values().filter(|it| it.is_cached == is_cached);
+            for Sample { key, value, stamp } in files.flat_map(|it| &it.entries) {
+                merged_values[key.index].add(key.class, *value, *stamp);
+            }
+        };
+        let cached = self.cached.get_or_insert_with(|| {
+            let mut cached = Vec::new();
+            merged(&mut cached, true);
+            cached
+        });
+        let mut merged_values = cached.clone();
+        merged(&mut merged_values, false);
+        for (key, amount) in self.retained.entries() {
+            merged_values[key.index].add(key.class, amount, 0.0);
+        }
+        // Folding changes the order of a sum, and even its last digit must not fall.
+        for key in self.keys.iter().filter(|key| key.class.accumulates()) {
+            merged_values[key.index].hold(self.previous.get(key.index), ROUNDING);
+        }
+        let numbers = merged_values.iter().flat_map(Merged::columns).collect();
+        self.previous = merged_values;
+        Ok((self.schema(), numbers))
+    }
+
+    pub fn maintain(&mut self, mapped_files: Option<MappedFiles>, limits: Limits) {
+        self.limits = limits;
+        let Some(MappedFiles { mapped, horizon }) = mapped_files else {
+            return self.update_cache(|_| false);
+        };
+        // Its target may yet be refused.
+        if !self.has_been_read {
+            return;
+        }
+        let may_cache = |worker_file: &WorkerFile| {
+            worker_file
+                .last_active
+                .is_none_or(|it| it.elapsed() > QUIET)
+                && worker_file.modified.is_some_and(|it| it <= horizon)
+        };
+        let note_mapped = |files: &mut BTreeMap<OsString, WorkerFile>| {
+            for (_, worker_file) in files.iter_mut().filter(|(name, _)| mapped.contains(*name)) {
+                worker_file.last_active = Some(Instant::now());
+            }
+        };
+        note_mapped(&mut self.files);
+        let outcome = self.refresh(|worker_file| match worker_file.last_read {
+            Some(time) if worker_file.is_cached => time.elapsed() > RECHECK,
+            Some(_) => may_cache(worker_file),
+            None => true,
+        });
+        note_mapped(&mut self.files);
+        self.update_cache(|worker_file| outcome.is_ok() && may_cache(worker_file));
+    }
+
+    pub fn clear(&mut self) {
+        *self = Self::new(self.directory.clone(), self.limits);
+    }
+
+    fn update_cache(&mut self, should_cache: impl Fn(&WorkerFile) -> bool) {
+        for worker_file in self.files.values_mut() {
+            let is_cached = should_cache(worker_file);
+            if std::mem::replace(&mut worker_file.is_cached, is_cached) != is_cached {
+                self.cached = None;
+            }
+            if is_cached {
+                worker_file.close();
+            }
+        }
+    }
+
+    /// Follows the listing, and reads the files that are `wanted`.
+    fn refresh(&mut self, wanted: impl Fn(&WorkerFile) -> bool) -> Result<(), Problem> {
+        let (started, listing) = (Instant::now(), self.list()?);
+        let mut round = Refresh {
+            entries: self.files.values().map(|it| it.entries.len()).sum(),
+            ..Refresh::default()
+        };
+        let mut files = std::mem::take(&mut self.files);
+        if let Some(listing) = listing {
+            self.follow(&mut files, listing, &mut round);
+        }
+        for (name, worker_file) in files.iter_mut().filter(|(_, it)| wanted(it)) {
+            self.update(name, worker_file, &mut round);
+        }
+        if round.has_losses {
+            let unread = files
+                .iter_mut()
+                .filter(|(_, it)| it.last_read < Some(started));
+            unread.for_each(|(name, worker_file)| self.update(name, worker_file, &mut round));
+            // The application has emptied the directory to start anew, which is a real reset.
+            if !round.has_survivors {
+                self.retained = RetainedTotals::default();
+            }
+        }
+        if !round.has_losses {
+            self.retained.forget_old_credit();
+        }
+        (self.files, self.has_been_read) = (files, true);
+        if round.has_garbage || round.has_losses {
+            self.keys.sweep();
+        }
+        Ok(())
+    }
+
+    /// Each file's name and inode. `None` if they are as before.
+    fn list(&mut self) -> Result<Option<BTreeMap<OsString, u64>>, Problem> {
+        let (directory, here) = (&self.directory.directory, Path::new("."));
+        let failure = |error| OpenError::Io(error).into_problem("the directory");
+        let modified = directory
+            .metadata(here)
+            .and_then(|it| it.modified())
+            .map_err(failure)?;
+        let is_known = |(then, when): (_, Instant)| then == modified && when.elapsed() < RECHECK;
+        if self.listed.is_some_and(is_known) {
+            return Ok(None);
+        }
+        let is_settled = modified.elapsed().is_ok_and(|age| age > CLOCK_TICK);
+        let (mut listing, only) = (BTreeMap::new(), self.directory.only.as_ref());
+        for (count, (name, inode)) in directory.entries(here).map_err(failure)?.enumerate() {
+            if count == MAX_NAMES || listing.len() == MAX_FILES {
+                return Err(Problem::new(
+                    Reason::TooLarge,
+                    format!(
+                        "the directory holds over {MAX_NAMES} names or {MAX_FILES} files of workers"
+                    ),
+                    "empty it when the application restarts, and keep other files out of it",
+                ));
+            }
+            let is_worker_file = self.files.contains_key(&name) || FileName::parse(&name).is_some();
+            if is_worker_file && only.is_none_or(|only| *only == name) {
+                listing.insert(name, inode);
+            }
+        }
+        self.listed = is_settled.then(|| (modified, Instant::now()));
+        Ok(Some(listing))
+    }
+
+    fn follow(
+        &mut self,
+        files: &mut BTreeMap<OsString, WorkerFile>,
+        mut listing: BTreeMap<OsString, u64>,
+        round: &mut Refresh,
+    ) {
+        files.retain(|name, worker_file| {
+            let inode = listing.remove(name);
+            if inode == Some(worker_file.inode) {
+                return true;
+            }
+            // What was written just before the end can still be read.
+            if worker_file.is_open() {
+                let has_survivors = round.has_survivors;
+                self.update(name, worker_file, round);
+                round.has_survivors = has_survivors;
+            }
+            self.cached.take_if(|_| worker_file.is_cached);
+            round.has_garbage = true;
+            match inode {
+                Some(inode) => {
+                    let entries = std::mem::take(&mut worker_file.entries);
+                    *worker_file = WorkerFile::new(worker_file.name.clone(), inode);
+                    (worker_file.entries, worker_file.is_replaced) = (entries, true);
+                }
+                None if worker_file.name.class.accumulates() && !worker_file.entries.is_empty() => {
+                    self.retained.retain_deleted(
+                        name,
+                        worker_file.inode,
+                        std::mem::take(&mut worker_file.entries),
+                    );
+                    round.has_losses = true;
+                }
+                None => {}
+            }
+            inode.is_some()
+        });
+        let new = |(name, inode): (OsString, _)| {
+            Some((
+                FileName::parse(&name).map(|it| WorkerFile::new(it, inode))?,
+                name,
+            ))
+        };
+        files.extend(
+            listing
+                .into_iter()
+                .filter_map(new)
+                .map(|(worker_file, name)| (name, worker_file)),
+        );
+    }
+
+    fn update(&mut self, name: &OsStr, worker_file: &mut WorkerFile, round: &mut Refresh) {
+        let most_entries = self
+            .limits
+            .series_per_target
+            .get()
+            .saturating_mul(ENTRIES_PER_SERIES);
+        let capacity = Capacity {
+            limits: &self.limits,
+            entries: most_entries.saturating_sub(round.entries),
+        };
+        let outcome = worker_file.read(name, &self.directory, &mut self.keys, &capacity);
+        let was_read = worker_file.last_read.replace(Instant::now()).is_some();
+        // A master's file of zeros looks the same after a restart, and so shows nothing.
+        let proves_no_restart = worker_file.name.class.accumulates()
+            && !worker_file.is_replaced
+            && worker_file.entries.iter().any(|it| it.value != 0.0);
+        worker_file.problem = outcome.as_ref().err().cloned();
+        let Ok(Some(now)) = outcome else {
+            round.has_survivors |= proves_no_restart;
+            return;
+        };
+        let is_replaced = std::mem::take(&mut worker_file.is_replaced);
+        let before = std::mem::replace(&mut worker_file.entries, now);
+        let now = &worker_file.entries;
+        let keeps_its_keys = has_the_keys(&before, now);
+        let bits = |it: &Sample| (it.value.to_bits(), it.stamp.to_bits());
+        if keeps_its_keys && before.iter().map(bits).eq(now.iter().map(bits)) {
+            round.has_survivors |= proves_no_restart;
+            return;
+        }
+        round.entries = round.entries + now.len() - before.len();
+        round.has_garbage |= !keeps_its_keys;
+        worker_file.last_active = was_read.then(Instant::now).or(worker_file.last_active);
+        if std::mem::take(&mut worker_file.is_cached) {
+            self.cached = None;
+        }
+        if !worker_file.name.class.accumulates() || !self.has_been_read {
+            return;
+        }
+        if worker_file.name.is_archive() {
+            self.retained.archive_changed(&before, now);
+            round.has_survivors |= !before.is_empty();
+        } else if before.is_empty() {
+            self.retained
+                .restore_if_returned(name, worker_file.inode, now);
+        } else if continues(&before, now) {
+            round.has_survivors |= proves_no_restart;
+        } else if is_replaced || !keeps_its_keys {
+            self.retained.retain_deleted(name, 0, before);
+            round.has_losses = true;
+        }
+    }
+
+    fn schema(&mut self) -> Arc<Schema> {
+        const SHOWN: usize = 8;
+        let faults = self
+            .files
+            .iter()
+            .filter_map(|(name, it)| Some((name, it.problem.as_ref()?)));
+        let faults = faults.take(SHOWN).map(|(name, fault)| {
+            let cause = format!("{}: {}; its last good values count, if it had any", name.display(), fault.cause);
+            match fault.reason {
+                Reason::TooLarge | Reason::PermissionDenied => Problem::new(fault.reason, cause, fault.remedy.clone()),
+                _ => Problem::new(Reason::UnreadableFile, cause, "give each application a directory of its own, and empty it when the application starts"),
+            }
+        });
+        let problems: Vec<_> = faults.chain(self.retained.problem()).collect();
+        let have_keys_changed = std::mem::take(&mut self.keys.have_changed);
+        self.schema
+            .take_if(|(_, known)| have_keys_changed || *known != problems);
+        let (schema, _) = self.schema.get_or_insert_with(|| {
+            let mut schema = metrics::schema(&self.keys);
+            schema.problems.extend_from_slice(&problems);
+            (Arc::new(schema), problems)
+        });
+        Arc::clone(schema)
+    }
+}
