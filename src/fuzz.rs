@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use axum::http::{HeaderMap, HeaderValue};
 
-use crate::collect::Collector;
 use crate::config::Config;
 use crate::discovery::{Change, Location, TargetKey, open_saved};
 use crate::export::prometheus::{self, Format};
 use crate::http::negotiate;
-use crate::region::ForeignFile;
+use crate::os::ForeignFile;
+use crate::targets::Collector;
 
 /// With a rule, so that the raw counters are listed too.
 static CONFIG: LazyLock<Config> =
@@ -78,7 +78,7 @@ pub fn python(bytes: &[u8]) {
 
 /// Also as the command line of each runtime.
 pub fn procfs(bytes: &[u8]) {
-    let command_line = crate::process::parse_as_every_file(bytes);
+    let command_line = crate::procfs::parse_as_every_file(bytes);
     for source in CONFIG.sources().iter() {
         source.runtime().map(|it| it.program(&command_line));
         source.pool().map(|it| it.program(&command_line));

@@ -5,19 +5,23 @@
 
 mod model;
 
-mod region;
+mod os;
 
-mod process;
+mod memory;
+
+mod procfs;
 
 mod source;
 
 mod rules;
 
+mod series;
+
 mod sampler;
 
 mod discovery;
 
-mod collect;
+mod targets;
 
 mod tls;
 

@@ -8,11 +8,11 @@ use std::sync::mpsc::Receiver;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::watch;
 
-use crate::collect::{CollectConfig, Collector, SelfMetrics};
 use crate::config::{Config, Loaded};
 use crate::discovery::{Change, Discovery};
 use crate::export::otlp::PushConfig;
 use crate::http::{AccessControl, ListenAddress};
+use crate::targets::{CollectConfig, Collector, SelfMetrics};
 
 pub struct DiscoveryLoop {
     pub discovery: Discovery,
@@ -56,7 +56,7 @@ impl DiscoveryLoop {
             }
             if pass.is_some() && trims_due > 0 {
                 trims_due -= 1;
-                crate::region::trim_heap();
+                crate::memory::trim_heap();
             }
             match pass {
                 None => {}

@@ -8,13 +8,13 @@ use std::time::Duration;
 use clap::Args;
 
 use super::{Outcome, complain, wrong_usage};
-use crate::collect::Collector;
 use crate::config::Config;
 use crate::discovery::{Change, DiscoveredTarget, Location, TargetKey, open_saved, saved_files};
 use crate::export::prometheus::{self, Format};
 use crate::model::names::printable;
 use crate::model::{Problem, Reason};
-use crate::region::ForeignFile;
+use crate::os::ForeignFile;
+use crate::targets::Collector;
 
 #[derive(Args)]
 pub struct Options {

@@ -6,13 +6,13 @@ use std::process::ExitCode;
 use clap::Args;
 
 use super::Outcome;
-use crate::collect::Collector;
 use crate::config::Config;
 use crate::discovery::Discovery;
 use crate::export::report::{self, Explanation, TargetReport};
 use crate::model::Problem;
 use crate::model::names::printable;
-use crate::process::Stat;
+use crate::procfs::Stat;
+use crate::targets::Collector;
 
 #[derive(Args)]
 pub struct Options {

@@ -14,15 +14,15 @@ use tokio::sync::{oneshot, watch};
 
 use super::Outcome;
 use super::discovery_loop::{DiscoveryLoop, Outputs};
-use crate::collect::{Collector, SelfMetrics};
 use crate::config::{Config, Loaded};
 use crate::discovery::Discovery;
 use crate::export::otlp::Pusher;
 use crate::http::{self, ListenAddress};
+use crate::targets::{Collector, SelfMetrics};
 
 /// `listen` overrides the file.
 pub fn run(file: Option<PathBuf>, listen: Option<ListenAddress>) -> Outcome {
-    crate::region::tune_allocator();
+    crate::memory::tune_allocator();
     let runtime = runtime()?;
     let outcome = runtime.block_on(serve(file, listen));
     // A read that is stuck in the kernel must not hold up the exit.

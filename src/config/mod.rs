@@ -16,7 +16,7 @@ use self::tables::tables;
 use crate::export::otlp;
 use crate::model::Limits;
 use crate::source::{self, ReaderOptions, Sources, hotspot, xtensa};
-use crate::{collect, discovery, http, rules, sampler};
+use crate::{discovery, http, rules, targets};
 
 const MAX_SIZE: u64 = 1 << 20;
 
@@ -25,9 +25,9 @@ const MAX_SIZE: u64 = 1 << 20;
 pub struct Config {
     pub server: http::Settings,
     pub discovery: discovery::Settings,
-    pub labels: collect::LabelSettings,
+    pub labels: targets::LabelSettings,
     pub hotspot: hotspot::Settings,
-    pub sampler: sampler::Settings,
+    pub sampler: crate::series::SamplerSettings,
     pub limits: Limits,
     pub otlp: Option<otlp::Settings>,
     #[serde(deserialize_with = "tables")]
@@ -113,8 +113,8 @@ impl Config {
         Sources::new(settings, options)
     }
 
-    pub fn collect_config(&self) -> collect::CollectConfig {
-        collect::CollectConfig {
+    pub fn collect_config(&self) -> targets::CollectConfig {
+        targets::CollectConfig {
             sources: self.sources(),
             labels: self.labels.clone(),
             sampler: Arc::new(self.sampler.clone()),

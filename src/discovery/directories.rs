@@ -14,8 +14,8 @@ use super::pool_directory::PoolDirectory;
 use super::process_scanner::ProcessScanner;
 use super::{Change, DiscoveredTarget, Location, Settings, TargetKey};
 use crate::model::{Problem, Reason};
-use crate::process;
-use crate::region::{BlockingCall, FileId, OpenError};
+use crate::os::{BlockingCall, FileId, OpenError};
+use crate::procfs;
 use crate::source::Sources;
 
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -84,7 +84,7 @@ impl DirectoryScanner {
             listed.writers_are_visible &= settings.processes;
             self.listed.push(listed);
         }
-        self.sees_whole_host = settings.processes && process::sees_whole_host();
+        self.sees_whole_host = settings.processes && procfs::sees_whole_host();
     }
 
     pub fn first(&self) -> Option<&Path> {

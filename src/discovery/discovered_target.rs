@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use crate::model::{Problem, TargetInfo};
-use crate::process::{Process, SharedFile, Stat};
-use crate::region::{FileId, ForeignFile};
+use crate::os::{FileId, ForeignFile};
+use crate::procfs::{Process, SharedFile, Stat};
 use crate::source::{Inlet, Source, Writer};
 
 /// Sorts oldest first, which is the order in which targets take their slots.

@@ -8,7 +8,7 @@ use super::pools::Worker;
 use super::process_details::ProcessDetails;
 use super::{DiscoveredTarget, Region};
 use crate::model::TargetInfo;
-use crate::process::{Credentials, Maps, Process, Stat};
+use crate::procfs::{Credentials, Maps, Process, Stat};
 use crate::source::Sources;
 
 pub enum Inspection {

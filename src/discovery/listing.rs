@@ -12,7 +12,7 @@ use super::Region;
 use super::discovered_target::birth;
 use super::pool_directory::PoolDirectory;
 use crate::model::{Problem, Reason};
-use crate::region::{Directory, FileId, ForeignFile, OpenError};
+use crate::os::{Directory, FileId, ForeignFile, OpenError};
 use crate::source::{HEAD_LENGTH, Source, Sources, Writer};
 
 const MAX_NAMES: usize = 100_000;

@@ -29,7 +29,7 @@ use self::process_scanner::ProcessScanner;
 pub use self::saved_files::{open_saved, saved_files};
 use self::target_limit::TargetLimit;
 use crate::model::{Interval, Problem};
-use crate::process::{self, KubeletLogs, Waker};
+use crate::procfs::{self, KubeletLogs, Waker};
 use crate::source::Sources;
 
 /// How often a runtime that has no region yet is looked at between passes.
@@ -160,7 +160,7 @@ impl Discovery {
         let view = || no_targets::Visibility {
             directory: self.directories.first(),
             processes: self.scans_processes.then_some((processes, denied)),
-            sees_whole_host: process::sees_whole_host(),
+            sees_whole_host: procfs::sees_whole_host(),
         };
         let has_no_targets = self.target_limit.is_empty();
         Ok(ScanStats {

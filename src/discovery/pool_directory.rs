@@ -10,8 +10,8 @@ use super::discovered_target::birth;
 use super::pools::Worker;
 use super::{Location, TargetKey};
 use crate::model::{Problem, Reason, TargetInfo};
-use crate::process::Credentials;
-use crate::region::{Directory, FdBudget, FileId};
+use crate::os::{Directory, FdBudget, FileId};
+use crate::procfs::Credentials;
 use crate::source::{Pool, ReaderOptions, Source};
 
 #[derive(Clone)]

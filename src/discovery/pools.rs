@@ -12,8 +12,8 @@ use super::pool_directory::PoolDirectory;
 use super::tracked_process::INSPECTION_PERIOD;
 use super::{Change, DiscoveredTarget};
 use crate::model::{Problem, Reason, TargetInfo};
-use crate::process::{Credentials, Stat};
-use crate::region::{BlockingCall, FileId};
+use crate::os::{BlockingCall, FileId};
+use crate::procfs::{Credentials, Stat};
 use crate::source::{MappedFiles, Pool, ReaderOptions};
 
 /// How long a pool waits for its next worker, if no master is known to be making one.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::pool_directory::PoolDirectory;
 use super::{DiscoveredTarget, Region};
 use crate::model::{Lookup, Problem, Reason, TargetInfo, names};
-use crate::process::{self, CommandLine, Credentials, Maps, Process, Root, SharedFile, Stat};
-use crate::region::{ForeignFile, OpenError};
+use crate::os::{ForeignFile, OpenError};
+use crate::procfs::{self, CommandLine, Credentials, Maps, Process, Root, SharedFile, Stat};
 use crate::source::{Runtime, RuntimeProcess, Source, Writer};
 
 /// A process that is known to be a target.
@@ -216,8 +216,9 @@ impl ProcessDetails {
                 it.to_string_lossy().into()
             })),
             name: program.unwrap_or(self.command_line.executable),
-            started: process::boot_time().map(|boot| boot + self.stat.started().as_secs_f64()),
-            fingerprint: process::fingerprint(self.process.pid(), &self.stat),
+            started: crate::os::clock::boot_time()
+                .map(|boot| boot + self.stat.started().as_secs_f64()),
+            fingerprint: procfs::fingerprint(self.process.pid(), &self.stat),
             uid: Some(self.credentials.uid),
             pid: Some(self.process.pid()),
             user: user.or_else(|| Some(uid.to_string())),

@@ -13,8 +13,8 @@ use super::tracked_process::{
 };
 use super::{Change, DiscoveredTarget, Location, TargetKey};
 use crate::model::{Problem, Reason};
-use crate::process::{self, ExitWatcher, KubeletLogs, Process, Stat, Waker};
-use crate::region::{FileId, OpenError};
+use crate::os::{FileId, OpenError};
+use crate::procfs::{self, ExitWatcher, KubeletLogs, Process, Stat, Waker};
 use crate::source::Sources;
 
 const TIMEOUT: Duration = Duration::from_secs(1);
@@ -74,7 +74,7 @@ impl ProcessScanner {
         is_urgent: bool,
         changes: &mut Vec<Change>,
     ) -> io::Result<Vec<(u32, u64)>> {
-        let mut listing = process::list()?;
+        let mut listing = procfs::list()?;
         listing.sort_unstable();
         let is_listed = |pid: &u32| listing.binary_search_by_key(pid, |&(pid, _)| pid).is_ok();
         let ended: Vec<_> = self
@@ -110,10 +110,10 @@ impl ProcessScanner {
     pub fn check(&mut self, pid: u32, is_urgent: bool, changes: &mut Vec<Change>) {
         let stat = match Stat::of(pid) {
             Ok(stat) => stat,
-            Err(error) if process::is_gone(&error) => return self.forget(pid, changes),
+            Err(error) if procfs::is_gone(&error) => return self.forget(pid, changes),
             Err(error) => return tracing::debug!(pid, %error, "cannot check a process"),
         };
-        let mut age = process::since_boot().saturating_sub(stat.started());
+        let mut age = crate::os::clock::since_boot().saturating_sub(stat.started());
         if let Some(known) = self.tracked.get(&pid)
             && (stat.is_dying() || !stat.runs_same_program(&known.stat))
         {

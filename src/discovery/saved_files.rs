@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::pool_directory::PoolDirectory;
 use super::{DiscoveredTarget, Region};
 use crate::model::{Problem, Reason};
-use crate::region::{Directory, ForeignFile, OpenError};
+use crate::os::{Directory, ForeignFile, OpenError};
 use crate::source::{HEAD_LENGTH, Sources, Writer};
 
 /// `path` itself, or for a directory the regions in it and in its `hsperfdata_*` directories, and

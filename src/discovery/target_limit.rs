@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::process_scanner::ProcessScanner;
 use super::{Change, DiscoveredTarget, Location, TargetKey};
 use crate::model::{Claim, Limits, Problem, Reason};
-use crate::region::FdBudget;
+use crate::os::FdBudget;
 
 #[derive(Default)]
 pub struct TargetLimit {

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use super::pools::Worker;
 use super::{Region, TargetKey};
-use crate::process::{Credentials, ExitWatch, Process, Stat};
-use crate::region::BlockingCall;
+use crate::os::BlockingCall;
+use crate::procfs::{Credentials, ExitWatch, Process, Stat};
 
 /// A program this young is checked and looked at in every pass.
 pub const YOUTH: Duration = Duration::from_secs(10);

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::collect::{PushRecord, SelfMetrics};
 use crate::model::{Family, Problem, Snapshot, TargetSnapshot, Value};
-use crate::{process, sampler};
+use crate::targets::{PushRecord, SelfMetrics};
+use crate::{procfs, sampler};
 
 #[derive(Serialize)]
 pub struct Report {
@@ -60,7 +60,7 @@ impl Report {
     pub fn new(snapshot: &Snapshot, self_metrics: &SelfMetrics) -> Self {
         Self {
             version: env!("CARGO_PKG_VERSION"),
-            host: process::host_name(),
+            host: procfs::host_name(),
             targets: entries(snapshot),
             warnings: self_metrics
                 .no_targets_reason()

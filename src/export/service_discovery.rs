@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::model::Snapshot;
-use crate::process::host_name;
+use crate::procfs::host_name;
 
 #[derive(Serialize)]
 pub struct Group {

@@ -18,9 +18,9 @@ use tokio::sync::{Semaphore, watch};
 use super::coalescing::Coalescer;
 use super::gzip::Gzip;
 use super::{scrape, status_page};
-use crate::collect::{Collector, SelfMetrics};
 use crate::export::{report, service_discovery};
 use crate::model::Snapshot;
+use crate::targets::{Collector, SelfMetrics};
 
 /// These need no password.
 pub const OPEN_ROUTES: [&str; 2] = ["/-/healthy", "/-/ready"];

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use crate::collect::PushRecord;
 use crate::export::report::{Heap, Report, Share, TargetReport};
-use crate::process::unix_seconds;
+use crate::os::clock::unix_seconds;
+use crate::targets::PushRecord;
 
 const STATES: [&str; 5] = ["down", "up", "starting", "stale", "excluded"];
 

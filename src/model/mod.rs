@@ -1,6 +1,5 @@
 //! The vocabulary that every other module shares. Nothing here does I/O.
 
-mod counter_type;
 mod distribution;
 mod family;
 mod interval;
@@ -16,7 +15,6 @@ mod semconv;
 mod snapshot;
 mod target_info;
 
-pub use counter_type::{CounterType, Meaning};
 pub use distribution::{Buckets, Distribution};
 pub(crate) use family::families;
 pub use family::{Family, Kind, Unit};

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use super::*;
 use crate::model::{Lookup, Reason, Row, TargetInfo, label};
-use crate::region::ForeignFile;
+use crate::os::ForeignFile;
 use crate::source::testing::Reading;
 use crate::source::{ReaderOptions, Sources, Writer};
 

@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
+use super::ThreadStateSampler;
 use super::timer::Timer;
-use super::{ReaderState, Settings, ThreadStateSampler};
+use crate::memory::ChangeDetector;
 use crate::model::Row;
-use crate::region::ChangeDetector;
+use crate::series::{ReaderState, SamplerSettings};
 
 /// A tripwire keeps a region mapped, so those of dead targets are dropped at least this often.
 const LONGEST_NAP: Duration = Duration::from_secs(1);
@@ -24,7 +25,7 @@ pub struct Sampler {
 struct Shared {
     new_readers: Vec<Weak<Mutex<ReaderState>>>,
     new_tick_rings: Vec<Weak<Mutex<ThreadStateSampler>>>,
-    settings: Arc<Settings>,
+    settings: Arc<SamplerSettings>,
     tick_counts: [TickCounts; 2],
 }
 
@@ -51,7 +52,7 @@ struct Member<T> {
 }
 
 impl Sampler {
-    pub fn configure(&self, settings: Arc<Settings>) {
+    pub fn configure(&self, settings: Arc<SamplerSettings>) {
         self.shared_state.lock().settings = settings;
         self.wake_up.notify_one();
     }
@@ -88,7 +89,7 @@ impl Sampler {
             shared_state.tick_counts = [reader_states.counts, tickers.counts];
             reader_states.admit(&mut shared_state.new_readers);
             tickers.admit(&mut shared_state.new_tick_rings);
-            let Settings {
+            let SamplerSettings {
                 interval,
                 tick_interval,
                 ..

@@ -8,11 +8,10 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use super::reader_state::ReaderState;
-use super::series_state::{Reading, SeriesConfig, SeriesState};
 use crate::model::{CounterId, Number, Problem, Reason, Row, Schema, label};
-use crate::process::{self, Process, Threads, TooManyThreads};
-use crate::region::OpenError;
+use crate::os::OpenError;
+use crate::procfs::{self, Process, Threads, TooManyThreads};
+use crate::series::{ReaderState, Reading, SeriesConfig, SeriesState};
 
 crate::model::families! {
     FAMILIES:
@@ -142,7 +141,7 @@ impl ThreadStateSampler {
                 format!("the process has over {limit} threads, so it has no tick ring"),
                 "raise sampler.tick_thread_limit",
             )),
-            Err(error) if process::is_gone(&error) => None,
+            Err(error) if procfs::is_gone(&error) => None,
             Err(error) => Some(OpenError::from(error).into_problem("the process's threads")),
         };
         // Shares that no longer move would pass for the present.

@@ -1,5 +1,6 @@
 //! The formats. Each is one folder, and one line in [`Sources::new`].
 
+mod counter_type;
 pub mod hotspot;
 mod inventory;
 pub mod mono;
@@ -22,8 +23,9 @@ pub use inventory::{Inventory, Item, RawValue};
 pub use pool::{Device, Inlet, MappedFiles, Pool, PoolFormat, Tap};
 pub use runtime::{Runtime, RuntimeProcess};
 
+use crate::memory::ChangeDetector;
 use crate::model::{CounterId, Family, Limits, Lookup, Problem, Row, Schema, SemconvMapping};
-use crate::region::{ChangeDetector, ForeignFile};
+use crate::os::ForeignFile;
 
 /// This much of a file is enough to tell its format.
 pub const HEAD_LENGTH: usize = 4096;

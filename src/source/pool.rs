@@ -7,9 +7,10 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::{Reader, ReaderOptions};
+use crate::memory::ChangeDetector;
 use crate::model::{CounterId, Problem, Row, Schema};
-use crate::process::{CommandLine, Credentials};
-use crate::region::{ChangeDetector, Directory};
+use crate::os::Directory;
+use crate::procfs::{CommandLine, Credentials};
 
 /// A reader with a state of its own, which outlives a reload. It never waits for long.
 pub trait Inlet: Send + Sync {

@@ -7,8 +7,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{HEAD_LENGTH, Reader, ReaderOptions, Writer};
+use crate::memory::{Cell, ChangeDetector, LayoutCheck, Mapping, Memory};
 use crate::model::{CounterId, Problem, Reason, Row, Schema};
-use crate::region::{Cell, ChangeDetector, ForeignFile, LayoutCheck, Mapping, Memory, OpenError};
+use crate::os::{ForeignFile, OpenError};
 
 /// A runtime that is starting can append during a parse several times in a row.
 const ATTEMPTS: usize = 8;

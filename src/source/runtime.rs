@@ -5,7 +5,7 @@ use std::path::Path;
 use rustix::fs::StatVfsMountFlags;
 
 use crate::model::{Problem, Reason};
-use crate::process::{CommandLine, Credentials, Process, Root};
+use crate::procfs::{CommandLine, Credentials, Process, Root};
 
 /// Knows the processes that ought to have a region, and why one has none.
 pub trait Runtime {

@@ -10,7 +10,7 @@ use proptest::test_runner::RngSeed;
 
 use super::{Source, Writer};
 use crate::model::{Computation, Problem, Reason, Row, Schema, Value};
-use crate::region::ForeignFile;
+use crate::os::ForeignFile;
 
 pub fn seeded() -> ProptestConfig {
     ProptestConfig {

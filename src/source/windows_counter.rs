@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use crate::model::{
-    Computation, CounterId, CounterType, Family, Kind, Labels, Meaning, Row, Scale,
-    SeriesDefinition, SumCount, SumCountSpec, formula, names,
+    Computation, CounterId, Family, Kind, Labels, Row, Scale, SeriesDefinition, SumCount,
+    SumCountSpec, formula, names,
 };
+use crate::source::counter_type::{CounterType, Meaning};
 
 pub struct WindowsCounter<'a> {
     /// Of the metric's name.

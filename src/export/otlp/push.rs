@@ -12,8 +12,8 @@ use super::metrics::Built;
 use super::reply::Outcome;
 use super::streams::Streams;
 use super::transport::Transport;
-use crate::collect::PushRecord;
 use crate::model::names;
+use crate::targets::PushRecord;
 
 /// Receivers commonly refuse more than 4 MiB.
 const MAX_REQUEST: usize = 1 << 20;

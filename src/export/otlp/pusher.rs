@@ -12,9 +12,10 @@ use super::push::{Batch, Push, PushState};
 use super::resource::Resources;
 use super::settings::Names;
 use super::transport::Transport;
-use crate::collect::{Collector, PushRecord, SelfMetrics};
 use crate::model::{Snapshot, TargetInfo, TargetSnapshot};
-use crate::process::{self, unix_seconds};
+use crate::os::clock::unix_seconds;
+use crate::procfs::{self};
+use crate::targets::{Collector, PushRecord, SelfMetrics};
 
 /// After the signal to stop: for a push under way, and then for the last one.
 const GRACE: Duration = Duration::from_secs(1);
@@ -42,7 +43,7 @@ impl Pusher {
             name: env!("CARGO_PKG_NAME").into(),
             pid: Some(pid),
             started: Some(started),
-            fingerprint: format!("{}/{pid}/{started}", process::host_name()),
+            fingerprint: format!("{}/{pid}/{started}", procfs::host_name()),
             ..TargetInfo::default()
         };
         Self {

@@ -8,7 +8,7 @@ use opentelemetry_proto::tonic::resource::v1::Resource;
 
 use super::settings::Options;
 use crate::model::{Identity, TargetInfo};
-use crate::process;
+use crate::procfs;
 
 pub fn attribute(key: impl Into<String>, value: Value) -> KeyValue {
     KeyValue {
@@ -32,8 +32,8 @@ type Attributes = BTreeMap<String, Value>;
 impl Resources {
     pub fn new() -> Self {
         Self {
-            boot_id: process::boot_id(),
-            host: process::host_name(),
+            boot_id: procfs::boot_id(),
+            host: procfs::host_name(),
         }
     }
 

@@ -6,7 +6,7 @@
 
 use super::counters::{BEGIN_TIME, Counters, SAMPLED_TICKS};
 use crate::model::{CounterId, Row};
-use crate::process::{monotonic_seconds, since_boot, unix_seconds};
+use crate::os::clock::{monotonic_seconds, since_boot, unix_seconds};
 use crate::source::Writer;
 
 pub struct VmClock {

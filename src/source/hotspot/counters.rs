@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use super::layout::{HEADER_LENGTH, PROLOGUE_LENGTH, PerfEntry, Table, Variability};
+use crate::memory::{ByteOrder, LayoutCheck};
 use crate::model::{CounterId, Number};
-use crate::region::{ByteOrder, LayoutCheck};
 use crate::source::region_reader::Cells;
 
 /// Written once, and different for each JVM that uses a file.

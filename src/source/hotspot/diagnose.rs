@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::{DIRECTORY_PREFIX, command_line};
 use crate::model::{Problem, Reason};
-use crate::process::CommandLine;
+use crate::procfs::CommandLine;
 use crate::source::{Runtime, RuntimeProcess};
 
 const LAUNCHER: &str = "java";

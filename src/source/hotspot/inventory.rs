@@ -1,8 +1,8 @@
 //! Every entry of a file, spelled and ordered as `jstat -snap` does.
 
 use super::layout::{PerfEntry, Table, Units, Variability};
+use crate::memory::{Cell, Primitive};
 use crate::model::Number;
-use crate::region::{Cell, Primitive};
 use crate::source::{Inventory, Item, RawValue};
 
 pub fn list(table: Table<'_>) -> Inventory {

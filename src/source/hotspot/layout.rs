@@ -20,8 +20,8 @@ use std::borrow::Cow;
 use std::ffi::CStr;
 use std::ops::Range;
 
+use crate::memory::{ByteOrder, Cell, Primitive};
 use crate::model::{Problem, Reason};
-use crate::region::{ByteOrder, Cell, Primitive};
 
 pub const MAGIC: [u8; 4] = [0xca, 0xfe, 0xc0, 0xc0];
 pub const PROLOGUE_LENGTH: usize = 32;

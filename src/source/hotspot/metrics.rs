@@ -7,7 +7,7 @@ use super::{Names, activity, after_gc, command_line, gc, memory, pauses};
 use crate::model::{
     Family, Number, Problem, ReaderInfo, Reason, RuntimeName, Schema, label, names,
 };
-use crate::process::families::START_TIME;
+use crate::procfs::families::START_TIME;
 use crate::source::Writer;
 
 /// A series that is the sum of some counters. It is absent if one of them is.

@@ -31,7 +31,7 @@ use self::layout::{Prologue, Table};
 use super::region_reader::{Format, Layout, RegionReader, copy_in_use};
 use super::{Inventory, Reader, ReaderOptions, Runtime, Source, Writer, parse_pid};
 use crate::model::{Family, Problem, Row, SemconvMapping};
-use crate::region::ForeignFile;
+use crate::os::ForeignFile;
 
 /// The JVM appends its user's name.
 pub const DIRECTORY_PREFIX: &str = "hsperfdata_";

@@ -3,7 +3,7 @@
 use super::Names;
 use super::families::*;
 use crate::model::{Attributes, Convention, Form, Instrument, Translation};
-use crate::process::families::CPU;
+use crate::procfs::families::CPU;
 
 macro_rules! instruments {
     ($($static:ident = $name:literal $unit:literal $description:literal,)*) => {

@@ -4,8 +4,8 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 
 use super::*;
+use crate::memory::ByteOrder;
 use crate::model::Reason;
-use crate::region::ByteOrder;
 use crate::source::RawValue;
 use crate::source::testing::{Reading, mutations, seeded};
 

@@ -3,9 +3,8 @@
 use std::ffi::CStr;
 
 use super::layout::{Area, Category, Counter};
-use crate::model::{
-    CounterId, CounterType, Problem, RawCounter, RawSeries, Reason, Schema, SeriesDefinition,
-};
+use crate::model::{CounterId, Problem, RawCounter, RawSeries, Reason, Schema, SeriesDefinition};
+use crate::source::counter_type::CounterType;
 use crate::source::region_reader::{Cells, Layout};
 use crate::source::windows_counter::WindowsCounter;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use crate::model::{Problem, Reason};
-use crate::process::CommandLine;
+use crate::procfs::CommandLine;
 use crate::source::{Runtime, RuntimeProcess};
 
 const OFF_SWITCH: &str = "MONO_DISABLE_SHARED_AREA";

@@ -1,8 +1,8 @@
 //! The fields of the fixed block that the runtime really writes. The others always hold zero.
 
 use super::layout::Header;
+use crate::memory::{ByteOrder, Cell, Primitive};
 use crate::model::{Problem, Reason};
-use crate::region::{ByteOrder, Cell, Primitive};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Variant {

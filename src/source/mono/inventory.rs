@@ -3,8 +3,9 @@
 use super::custom::full_name;
 use super::fields::{self, Block, Kind};
 use super::layout::Area;
-use crate::model::{Meaning, Number};
-use crate::region::{Cell, Primitive};
+use crate::memory::{Cell, Primitive};
+use crate::model::Number;
+use crate::source::counter_type::Meaning;
 use crate::source::{Inventory, Item, RawValue};
 
 pub fn list(mut area: Area<'_>) -> Inventory {

@@ -19,8 +19,9 @@
 use std::ffi::CStr;
 use std::ops::Range;
 
-use crate::model::{CounterType, Problem, Reason};
-use crate::region::{ByteOrder, Cell, Memory, Primitive};
+use crate::memory::{ByteOrder, Cell, Memory, Primitive};
+use crate::model::{Problem, Reason};
+use crate::source::counter_type::CounterType;
 
 /// The file is one page long, but Mono uses no more than this of a larger one.
 const AREA_LENGTH: usize = 4096;

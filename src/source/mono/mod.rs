@@ -16,8 +16,8 @@ use self::layout::{Area, Header};
 use super::region_reader::{Format, Layout, RegionReader, copy_in_use};
 use super::{Inventory, Reader, ReaderOptions, Runtime, Source, Writer, parse_pid};
 use crate::model::{Activity, Family, Problem, Row, RuntimeName};
-use crate::process::monotonic_seconds;
-use crate::region::ForeignFile;
+use crate::os::ForeignFile;
+use crate::os::clock::monotonic_seconds;
 
 pub struct Mono;
 

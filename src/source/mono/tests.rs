@@ -4,8 +4,9 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 
 use super::*;
-use crate::model::{CounterType, Reason};
+use crate::model::Reason;
 use crate::source::RawValue;
+use crate::source::counter_type::CounterType;
 use crate::source::testing::{Reading, mutations, seeded};
 
 const ITEMS: u8 = 3;

@@ -15,7 +15,7 @@ use super::metrics::{self, Merged};
 use super::retained_totals::RetainedTotals;
 use super::worker_file::{Capacity, Sample, WorkerDirectory, WorkerFile, continues, has_the_keys};
 use crate::model::{Limits, Number, Problem, Reason, Schema};
-use crate::region::OpenError;
+use crate::os::OpenError;
 use crate::source::MappedFiles;
 
 /// The relative error that adding in another order can make.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::process::CommandLine;
+use crate::procfs::CommandLine;
 
 /// Servers that replace their command line with a title, which starts with their name.
 const TITLES: [&str; 8] = [

@@ -28,8 +28,8 @@ use super::{
     Inlet, Inventory, Item, MappedFiles, Pool, PoolFormat, RawValue, ReaderOptions, Source,
 };
 use crate::model::{Problem, Row, Schema};
-use crate::process::{CommandLine, Credentials};
-use crate::region::{BlockingCall, Directory, ForeignFile, OpenError};
+use crate::os::{BlockingCall, Directory, ForeignFile, OpenError};
+use crate::procfs::{CommandLine, Credentials};
 
 /// Enough for tens of thousands of files.
 const TIMEOUT: Duration = Duration::from_secs(2);

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use super::Python;
 use crate::model::{Reason, Row};
-use crate::region::Directory;
+use crate::os::Directory;
 use crate::source::testing::Reading;
 use crate::source::{MappedFiles, Pool, PoolFormat, ReaderOptions};
 

@@ -13,8 +13,8 @@ use super::file_name::FileName;
 use super::key::{Key, Keys, Role};
 use super::layout;
 use crate::model::{Limits, Problem, Reason};
-use crate::process::Credentials;
-use crate::region::{CachedFd, Directory, ForeignFile, OpenError};
+use crate::os::{CachedFd, Directory, ForeignFile, OpenError};
+use crate::procfs::Credentials;
 
 /// What a file may have grown by and still be read in one call.
 const SLACK: usize = 256;

@@ -8,8 +8,9 @@
 
 use std::ops::Range;
 
-use crate::model::{Buckets, CounterType, MAX_LABELS, Problem, Reason};
-use crate::region::{ByteOrder, Cell, Primitive};
+use crate::memory::{ByteOrder, Cell, Primitive};
+use crate::model::{Buckets, MAX_LABELS, Problem, Reason};
+use crate::source::counter_type::CounterType;
 use crate::source::region_reader::MAX_PROBLEMS;
 
 pub const MAGIC: &[u8] = b"shmcount";

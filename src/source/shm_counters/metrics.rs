@@ -3,11 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use super::layout::{self, FamilyRecord, Records, SeriesRecord, Type};
+use crate::memory::{ByteOrder, Cell, Primitive};
 use crate::model::{
-    Computation, CounterId, CounterType, Distribution, Family, Kind, Labels, Problem, RawCounter,
-    RawSeries, ReaderInfo, Reason, Scale, SeriesDefinition, formula, label, published_labels,
+    Computation, CounterId, Distribution, Family, Kind, Labels, Problem, RawCounter, RawSeries,
+    ReaderInfo, Reason, Scale, SeriesDefinition, formula, label, published_labels,
 };
-use crate::region::{ByteOrder, Cell, Primitive};
+use crate::source::counter_type::CounterType;
 use crate::source::region_reader::Layout;
 use crate::source::windows_counter::WindowsCounter;
 

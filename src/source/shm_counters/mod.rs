@@ -13,8 +13,8 @@ use self::layout::{Header, Records};
 use super::region_reader::{Format, Layout, RegionReader, copy_in_use};
 use super::{Inventory, Reader, ReaderOptions, Source, Writer, parse_pid};
 use crate::model::{Family, Problem, Row};
-use crate::process::monotonic_seconds;
-use crate::region::ForeignFile;
+use crate::os::ForeignFile;
+use crate::os::clock::monotonic_seconds;
 
 pub struct ShmCounters;
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::console::{Console, Event, Line};
 use super::register::{Program, Register};
 use crate::model::{Problem, Reason, Schema};
-use crate::region::ForeignFile;
+use crate::os::ForeignFile;
 
 /// Many times what the table of events holds.
 const MAX_SERIES: usize = 4096;

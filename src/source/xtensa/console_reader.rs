@@ -12,7 +12,7 @@ use super::metrics;
 use super::port::{self, Port, ReadOutcome};
 use super::settings::Settings;
 use crate::model::{Problem, Reason, Row, Schema};
-use crate::region::ForeignFile;
+use crate::os::ForeignFile;
 use crate::source::Inlet;
 
 const RETRY: Duration = Duration::from_millis(500);

@@ -19,7 +19,7 @@ use self::console_reader::ConsoleReader;
 pub use self::settings::Settings;
 use super::{Device, Inlet, Inventory, ReaderOptions, Source};
 use crate::model::{Family, Problem};
-use crate::region::{ForeignFile, OpenError};
+use crate::os::{ForeignFile, OpenError};
 
 pub struct Xtensa(pub Vec<Settings>);
 

@@ -12,8 +12,8 @@ use rustix::termios::{ControlModes, InputModes, OptionalActions, tcgetattr, tcse
 
 use super::settings::Settings;
 use crate::model::{Problem, Reason};
-use crate::process::unix_seconds;
-use crate::region::FileId;
+use crate::os::FileId;
+use crate::os::clock::unix_seconds;
 
 /// The longest that a read waits.
 const TIMEOUT: Duration = Duration::from_millis(250);

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::{Credentials, Process};
-use crate::region::Directory;
+use crate::os::Directory;
 
 /// Enough for a passwd file or a file of options.
 const TEXT_LIMIT: usize = 1 << 20;

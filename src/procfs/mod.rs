@@ -1,7 +1,6 @@
 //! What procfs tells about a process. Nothing here knows a runtime or a format.
 
 mod cgroup;
-mod clock;
 mod command_line;
 mod credentials;
 mod exits;
@@ -11,6 +10,7 @@ mod maps;
 mod root;
 mod stat;
 mod threads;
+mod time_namespace;
 mod usage;
 
 use std::ffi::OsString;
@@ -23,7 +23,6 @@ use std::path::PathBuf;
 
 use rustix::fs::{Mode, OFlags};
 
-pub use clock::{boot_time, monotonic_seconds, since_boot, thread_cpu_time, unix_seconds};
 pub use command_line::CommandLine;
 pub use credentials::Credentials;
 pub use exits::{ExitWatch, ExitWatcher, Waker};
@@ -132,7 +131,7 @@ pub fn parse_as_every_file(bytes: &[u8]) -> CommandLine {
     Credentials::parse(&text, 1);
     credentials::translate(&text, 1000);
     cgroup::parse(&text);
-    clock::parse_monotonic_offset(&text);
+    time_namespace::parse_monotonic_offset(&text);
     maps::Line::parse(bytes);
     threads::name_if_runnable(bytes);
     usage::parse_max_descriptors(bytes);

@@ -11,7 +11,7 @@ use crate::model::{
     label, names, rename_to_exported,
 };
 use crate::rules::{RULE_ORIGIN, RuledSchema};
-use crate::sampler::Reading;
+use crate::series::Reading;
 
 #[derive(Default)]
 pub struct SeriesTable {
@@ -273,7 +273,7 @@ fn estimate_labels(histogram: &Family, labels: &Labels) -> Labels {
 mod tests {
     use super::*;
     use crate::model::{Row, Schema};
-    use crate::sampler::{SeriesConfig, SeriesState};
+    use crate::series::{SeriesConfig, SeriesState};
 
     fn arrange(
         table: &mut SeriesTable,

@@ -170,12 +170,12 @@ impl ForeignFile {
     }
 
     /// A fault on a remote page can block for good, and one on a hole fills the owner's tmpfs.
-    pub(super) fn is_safe_to_map(&self) -> bool {
+    pub fn is_safe_to_map(&self) -> bool {
         let is_dense = |now: Metadata| now.blocks().saturating_mul(512) >= now.len();
         !self.is_remote() && self.file.metadata().is_ok_and(is_dense)
     }
 
-    pub(super) fn as_file(&self) -> &File {
+    pub fn as_file(&self) -> &File {
         &self.file
     }
 

@@ -64,7 +64,7 @@ impl Stat {
         })
     }
 
-    /// On the clock of [`since_boot`](super::since_boot).
+    /// On the clock of [`since_boot`](crate::os::clock::since_boot).
     pub fn started(&self) -> Duration {
         ticks_to_duration(self.start_ticks)
     }

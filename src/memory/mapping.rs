@@ -4,8 +4,9 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, fence};
 
 use memmap2::{MmapOptions, MmapRaw};
 
+use super::Memory;
 use super::sigbus::SigbusGuard;
-use super::{ForeignFile, Memory};
+use crate::os::ForeignFile;
 
 /// The start of a foreign file, mapped read-only and guarded against truncation.
 #[derive(Debug)]
@@ -157,7 +158,7 @@ mod tests {
     fn a_tripwire_trips_on_its_own_words_and_on_truncation() {
         let (file, mapping) = mapped(&[7; 4092]);
         let mut wire =
-            crate::region::ChangeDetector::new(mapping.into(), [9, 4091, 5000].into_iter());
+            crate::memory::ChangeDetector::new(mapping.into(), [9, 4091, 5000].into_iter());
         let mut trips = |change: &dyn Fn(&File)| {
             wire.set();
             change(file.as_file());

@@ -3,8 +3,8 @@
 use std::sync::{Arc, LazyLock};
 
 use crate::model::{CounterId, Family, Number, Row, Schema};
-use crate::process::Usage;
-use crate::process::families::*;
+use crate::procfs::Usage;
+use crate::procfs::families::*;
 
 type Column = (&'static Family, fn(&Usage) -> Option<Number>);
 

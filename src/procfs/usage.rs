@@ -9,8 +9,9 @@ use rlimit::Resource;
 use rustix::fs::{AtFlags, Dir};
 
 use super::stat::ticks_to_duration;
-use super::{Process, Stat, is_gone, since_boot, unix_seconds};
-use crate::region::CachedFd;
+use super::{Process, Stat, is_gone};
+use crate::os::CachedFd;
+use crate::os::clock::{since_boot, unix_seconds};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Usage {

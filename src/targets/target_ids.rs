@@ -50,7 +50,7 @@ impl TargetIds {
         Self {
             shown: settings.identity.clone(),
             in_id,
-            host: crate::process::host_name(),
+            host: crate::procfs::host_name(),
             slots: HashMap::new(),
         }
     }

@@ -29,7 +29,7 @@ pub use self::target_ids::LabelSettings;
 use self::target_ids::TargetIds;
 use crate::discovery::Change;
 use crate::model::{Family, Row, SemconvMapping, Snapshot, TargetSnapshot};
-use crate::process;
+use crate::procfs;
 use crate::rules::{Rule, TargetRule};
 use crate::sampler::{self, Sampler};
 use crate::source::Sources;
@@ -38,7 +38,7 @@ use crate::source::Sources;
 pub struct CollectConfig {
     pub sources: Sources,
     pub labels: LabelSettings,
-    pub sampler: Arc<sampler::Settings>,
+    pub sampler: Arc<crate::series::SamplerSettings>,
     pub targets: Vec<TargetRule>,
     pub rules: Arc<[Rule]>,
 }
@@ -93,8 +93,8 @@ impl Collector {
             ended_targets: EndedTargets::default(),
             collect_config,
             sampler: Arc::clone(&sampler),
-            started: process::since_boot(),
-            configured: process::unix_seconds(),
+            started: crate::os::clock::since_boot(),
+            configured: crate::os::clock::unix_seconds(),
             row: Row::default(),
             read_failures: 0,
         };
@@ -157,7 +157,7 @@ impl Collector {
             commons.target_ids = TargetIds::new(&collect_config.labels);
         }
         self.sampler.configure(Arc::clone(&collect_config.sampler));
-        commons.configured = process::unix_seconds();
+        commons.configured = crate::os::clock::unix_seconds();
         commons.semconv_mappings = collect_config.semconv_mappings();
         (commons.family_registry, commons.collect_config) =
             (collect_config.family_registry(), collect_config);
@@ -228,7 +228,7 @@ impl Commons {
 
 fn fixed_families(sources: &Sources) -> impl Iterator<Item = &'static Family> {
     let ours = [
-        process::families::ALL,
+        procfs::families::ALL,
         sampler::FAMILIES,
         status::FAMILIES,
         self_metrics::FAMILIES,

@@ -3,20 +3,20 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::Settings;
+use super::SamplerSettings;
 use super::counter::{Counter, Trend};
 use super::histogram_estimator::{EstimatorConfig, HistogramEstimator};
 use crate::model::{
     Computation, CounterId, FormulaState, Kind, Number, Problem, Reason, Row, Schema,
     SeriesDefinition, Unit, Value,
 };
-use crate::process::unix_seconds;
+use crate::os::clock::unix_seconds;
 use crate::rules::{RuleSet, RuledSchema};
 
 /// The configuration, as it applies to one target.
 #[derive(Clone, Default, PartialEq)]
 pub struct SeriesConfig {
-    pub settings: Arc<Settings>,
+    pub settings: Arc<SamplerSettings>,
     pub rules: RuleSet,
     /// No earlier run of the daemon can have exported this target's past.
     pub is_first_to_attach: bool,
@@ -75,12 +75,12 @@ impl SeriesState {
     }
 
     /// Whether the region brings a tick ring of its own.
-    pub(super) fn has_ring(&self) -> bool {
+    pub fn has_ring(&self) -> bool {
         let mut series = self.source.iter().flat_map(|schema| &schema.series);
-        series.any(|it| it.family.name() == super::tick_ring::TICKS.name())
+        series.any(|it| it.family.name() == crate::sampler::TICKS.name())
     }
 
-    pub(super) fn settings(&self) -> &Settings {
+    pub fn settings(&self) -> &SamplerSettings {
         &self.setup.settings
     }
 
@@ -133,7 +133,7 @@ impl SeriesState {
         })
     }
 
-    pub(super) fn watched(&self) -> impl Iterator<Item = CounterId> {
+    pub fn watched(&self) -> impl Iterator<Item = CounterId> {
         self.resolved
             .schema
             .series
@@ -142,7 +142,7 @@ impl SeriesState {
     }
 
     /// Brings the watched series up to date. True if one needs another read even if nothing moves.
-    pub(super) fn follow(&mut self, row: &Row) -> bool {
+    pub fn follow(&mut self, row: &Row) -> bool {
         for (entry, series) in self.entries.iter_mut().zip(&self.resolved.schema.series) {
             if !series.watched.is_empty() {
                 drop(entry.follow(series, row));
@@ -151,7 +151,7 @@ impl SeriesState {
         self.wants_a_read()
     }
 
-    pub(super) fn wants_a_read(&self) -> bool {
+    pub fn wants_a_read(&self) -> bool {
         let mut entries = self.entries.iter().zip(&self.resolved.schema.series);
         entries.any(|(entry, series)| !series.watched.is_empty() && entry.wants_a_read())
     }

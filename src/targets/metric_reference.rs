@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::{self_metrics, status};
 use crate::model::{Family, Reason};
-use crate::process;
+use crate::procfs;
 use crate::source::{Settings, Sources, hotspot};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/metrics.md");
@@ -43,7 +43,7 @@ fn generate() -> String {
             &source.families(),
         );
     }
-    table(&mut page, "Every process", process::families::ALL);
+    table(&mut page, "Every process", procfs::families::ALL);
     table(&mut page, "The tick ring", crate::sampler::FAMILIES);
     table(&mut page, "Every target", status::FAMILIES);
     page.push_str("\n| `reason` | Meaning |\n|---|---|\n");

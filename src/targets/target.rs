@@ -12,9 +12,9 @@ use crate::model::{
     Identity, Matches, Problem, ReaderInfo, Reason, Section, State, TargetInfo, TargetSnapshot,
     names,
 };
-use crate::process::unix_seconds;
+use crate::os::clock::unix_seconds;
 use crate::rules::{self, Choice};
-use crate::sampler::Reading;
+use crate::series::Reading;
 
 const MEASURING_PERIOD: Duration = Duration::from_secs(30);
 

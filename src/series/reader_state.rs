@@ -4,9 +4,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use super::series_state::{Reading, SeriesConfig, SeriesState};
+use crate::memory::ChangeDetector;
 use crate::model::{Activity, Problem, Reason, Row};
-use crate::process::thread_cpu_time;
-use crate::region::ChangeDetector;
+use crate::os::clock::thread_cpu_time;
 use crate::source::Reader;
 
 /// After a read, a feed rests for this many times its cost. So a region whose layout keeps
@@ -73,22 +73,22 @@ impl ReaderState {
         self.has_ring
     }
 
-    pub(super) fn is_worth_polling(&self) -> bool {
+    pub fn is_worth_polling(&self) -> bool {
         self.is_worth_polling
     }
 
     /// True once for each schema that has something to watch.
-    pub(super) fn has_news(&mut self) -> bool {
+    pub fn has_news(&mut self) -> bool {
         self.is_worth_polling && !std::mem::replace(&mut self.is_announced, true)
     }
 
     /// Until it trips, a poll would find nothing.
-    pub(super) fn change_detector(&self) -> Option<&ChangeDetector> {
+    pub fn change_detector(&self) -> Option<&ChangeDetector> {
         self.change_detector.as_ref().filter(|_| !self.wants_a_read)
     }
 
     /// For the sampler. It reads only if something has moved.
-    pub(super) fn poll(&mut self, row: &mut Row, now: Instant) {
+    pub fn poll(&mut self, row: &mut Row, now: Instant) {
         let is_quiet = self.change_detector().is_some_and(|it| !it.has_changed());
         if is_quiet || self.rests_until.is_some_and(|end| now < end) || self.reader.may_block() {
             return;
@@ -106,7 +106,7 @@ impl ReaderState {
     }
 
     /// With whether the runtime is paused.
-    pub(super) fn activity(&self) -> Option<&(Activity, bool)> {
+    pub fn activity(&self) -> Option<&(Activity, bool)> {
         self.activity.as_ref().filter(|_| !self.reader.may_block())
     }
 

@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Mode, OFlags};
 
 use super::Process;
-use crate::region::{FileId, ForeignFile, OpenError, with_untouched_mapping};
+use crate::memory::with_untouched_mapping;
+use crate::os::{FileId, ForeignFile, OpenError};
 
 /// A file that a process has mapped shared and writable.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -53,7 +53,7 @@ impl<T: Amount, const N: usize> Counter<T, N> {
         let has_dropped = (0..N).any(|part| read[part].is_below_half_of(self.highest[part]));
         let had_dropped = std::mem::take(&mut self.has_dropped);
         if has_dropped && had_dropped {
-            (self.highest, self.reset_at) = (read, Some(crate::process::unix_seconds()));
+            (self.highest, self.reset_at) = (read, Some(crate::os::clock::unix_seconds()));
             return Trend::Reset(read);
         }
         if has_dropped {

@@ -8,10 +8,11 @@ use parking_lot::Mutex;
 use super::{Commons, process_series};
 use crate::discovery::DiscoveredTarget;
 use crate::model::{Problem, Reason, TargetInfo};
-use crate::process::{self, Usage, UsageMeter};
-use crate::region::{FileId, OpenError};
+use crate::os::{FileId, OpenError};
+use crate::procfs::{self, Usage, UsageMeter};
 use crate::rules::RuleSet;
-use crate::sampler::{ReaderState, Reading, SeriesConfig, SeriesState, ThreadStateSampler};
+use crate::sampler::ThreadStateSampler;
+use crate::series::{ReaderState, Reading, SeriesConfig, SeriesState};
 use crate::source::{Reader, Tap, Writer};
 
 #[derive(Default)]
@@ -155,7 +156,7 @@ impl Readers {
         if self.meter.is_none() {
             match UsageMeter::new(Arc::clone(process), stat.clone()) {
                 Ok(meter) => self.meter = Some((meter, SeriesState::new(self.setup.clone()))),
-                Err(error) if process::is_gone(&error) => return Some(Ok(None)),
+                Err(error) if procfs::is_gone(&error) => return Some(Ok(None)),
                 Err(error) => return Some(Err(error)),
             }
         }

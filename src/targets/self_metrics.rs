@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::discovery::ScanStats;
+use crate::memory;
 use crate::model::{Family, Labels, Problem, Section, Series, Snapshot, State, Value, label};
-use crate::process::{Process, UsageMeter};
-use crate::region;
+use crate::procfs::{Process, UsageMeter};
 use crate::sampler::Sampler;
 
 crate::model::families! {
@@ -110,7 +110,7 @@ impl SelfMetrics {
             UsageMeter::new(Arc::new(myself), stat)
         });
         Self {
-            started: crate::process::unix_seconds(),
+            started: crate::os::clock::unix_seconds(),
             meter: meter.ok(),
             sampler,
             counts: Mutex::default(),
@@ -218,7 +218,7 @@ impl SelfMetrics {
             (&SCRAPE_FAILURES, int(counts.scrape_failures)),
             (&SCRAPE_DURATION, Some(duration.as_secs_f64().into())),
             (&READ_FAILURES, int(snapshot.read_failures)),
-            (&FAULTS, int(region::faults_survived())),
+            (&FAULTS, int(memory::faults_survived())),
             (&PASSES, int(counts.passes)),
             (
                 &PASS_DURATION,

@@ -1,0 +1,15 @@
+//! What the other modules need from the operating system: clocks, files and threads.
+
+mod blocking_call;
+mod cached_fd;
+pub mod clock;
+mod deferred_close;
+mod directory;
+mod fd_budget;
+mod foreign_file;
+
+pub use blocking_call::BlockingCall;
+pub use cached_fd::CachedFd;
+pub use directory::Directory;
+pub use fd_budget::FdBudget;
+pub use foreign_file::{FileId, ForeignFile, OpenError};
