@@ -11,7 +11,7 @@ use crate::discovery::Discovery;
 use crate::export::report::{self, Explanation, TargetReport};
 use crate::model::Problem;
 use crate::model::names::printable;
-use crate::procfs::Stat;
+use crate::procfs::Procfs;
 use crate::targets::Collector;
 
 #[derive(Args)]
@@ -28,7 +28,7 @@ pub struct Options {
 pub fn run(options: &Options, config: &Config) -> Outcome {
     let mut sources = config.sources();
     sources.options.no_device_access = true;
-    let mut discovery = Discovery::new(&config.discovery, &sources)?;
+    let mut discovery = Discovery::new(Procfs::default(), &config.discovery, &sources)?;
     let collector = Collector::new(config.collect_config());
     let mut changes = Vec::new();
     // A whole pass even for one process, whose slot depends on the others.
@@ -115,7 +115,10 @@ fn print_problem(problem: &Explanation, output: &mut impl Write) -> io::Result<(
 fn ignored(pid: u32, problem: &Problem) -> TargetReport {
     TargetReport {
         pid: Some(pid),
-        name: Stat::of(pid).map(|stat| stat.command).unwrap_or_default(),
+        name: Procfs::default()
+            .stat(pid)
+            .map(|stat| stat.command)
+            .unwrap_or_default(),
         state: "ignored",
         problems: vec![problem.into()],
         ..TargetReport::default()

@@ -18,6 +18,7 @@ use crate::config::{Config, Loaded};
 use crate::discovery::Discovery;
 use crate::export::otlp::Pusher;
 use crate::http::{self, ListenAddress};
+use crate::procfs::Procfs;
 use crate::targets::{Collector, SelfMetrics};
 
 /// `listen` overrides the file.
@@ -54,7 +55,11 @@ async fn serve(file: Option<PathBuf>, listen: Option<ListenAddress>) -> Outcome 
         return Err("there is no listener and nowhere to push; give an address, or set [otlp] or OTEL_EXPORTER_OTLP_ENDPOINT".into());
     }
     let collect_config = config.collect_config();
-    let discovery = Discovery::new(&config.discovery, &collect_config.sources)?;
+    let discovery = Discovery::new(
+        Procfs::default(),
+        &config.discovery,
+        &collect_config.sources,
+    )?;
     let collector = Arc::new(Collector::new(collect_config));
     let sampler = Arc::clone(collector.sampler());
     let self_metrics = Arc::new(SelfMetrics::new(Arc::clone(&sampler)));

@@ -1,9 +1,10 @@
 //! The targets that the configuration names. A reload leaves open those that it does not change.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::{Change, DiscoveredTarget, Location, TargetKey};
+use crate::os::clock;
 use crate::source::Sources;
 
 /// How long a device may take to open, and to read what a log holds already.
@@ -25,7 +26,7 @@ impl DeviceTracker {
                     let mut discovered = DiscoveredTarget::at_path(device.path, Some(source));
                     discovered.info.name = device.name;
                     discovered.inlet = Some((device.open)());
-                    discovered.quiet_until = Some(Instant::now() + GRACE);
+                    discovered.quiet_until = Some(clock::now() + GRACE);
                     changes.push(Change::Found(key.clone(), Box::new(discovered)));
                 }
                 self.0.insert(key);

@@ -8,7 +8,7 @@ use super::pools::Worker;
 use super::process_details::ProcessDetails;
 use super::{DiscoveredTarget, Region};
 use crate::model::TargetInfo;
-use crate::procfs::{Credentials, Maps, Process, Stat};
+use crate::procfs::{Credentials, Maps, Process, Procfs, Stat};
 use crate::source::Sources;
 
 pub enum Inspection {
@@ -26,6 +26,7 @@ const MAX_POOLS: usize = 4;
 /// May block for as long as the process's file systems do. `known` regions are not reopened,
 /// since their files may have been deleted meanwhile.
 pub fn inspect(
+    procfs: &Procfs,
     process: Arc<Process>,
     stat: Stat,
     sources: &Sources,
@@ -37,7 +38,7 @@ pub fn inspect(
         }
         outcome => outcome?,
     };
-    let (workers, problem) = workers(&process, &stat, sources, &maps)?;
+    let (workers, problem) = workers(procfs, &process, &stat, sources, &maps)?;
     let inspection = match (
         inspect_regions(process, stat, sources, known, &maps)?,
         problem,
@@ -51,6 +52,7 @@ pub fn inspect(
 /// Its part in each directory whose files it maps. If one is closed to us, it is a target that
 /// says so.
 fn workers(
+    procfs: &Procfs,
     process: &Arc<Process>,
     stat: &Stat,
     sources: &Sources,
@@ -74,7 +76,7 @@ fn workers(
     for (source, files) in by_directory.into_values().take(MAX_POOLS) {
         let details =
             ProcessDetails::new(Arc::clone(process), stat.clone(), process.credentials()?);
-        let (credentials, master) = (details.credentials, details.master());
+        let (credentials, master) = (details.credentials, details.master(procfs));
         let looked_up = details.look_up(&sources.options.lookups, &[source], maps);
         match details.enter(source, &files) {
             Ok(None) => {}

@@ -13,6 +13,8 @@ mod process_details;
 mod process_scanner;
 mod saved_files;
 mod target_limit;
+#[cfg(test)]
+mod tests;
 mod tracked_process;
 
 use std::io;
@@ -29,7 +31,8 @@ use self::process_scanner::ProcessScanner;
 pub use self::saved_files::{open_saved, saved_files};
 use self::target_limit::TargetLimit;
 use crate::model::{Interval, Problem};
-use crate::procfs::{self, KubeletLogs, Waker};
+use crate::os::clock;
+use crate::procfs::{self, KubeletLogs, Procfs, Waker};
 use crate::source::Sources;
 
 /// How often a runtime that has no region yet is looked at between passes.
@@ -94,17 +97,25 @@ pub struct Discovery {
 }
 
 impl Discovery {
-    pub fn new(settings: &Settings, sources: &Sources) -> Result<Self, ProcfsError> {
+    pub fn new(
+        procfs: Procfs,
+        settings: &Settings,
+        sources: &Sources,
+    ) -> Result<Self, ProcfsError> {
         Ok(Self {
-            processes: ProcessScanner::new(sources.clone(), settings.kubelet_logs())?,
+            processes: ProcessScanner::new(
+                procfs.clone(),
+                sources.clone(),
+                settings.kubelet_logs(),
+            )?,
             scans_processes: settings.processes,
             directories: DirectoryScanner::new(settings, sources.clone()),
-            pools: PoolTracker::new(),
+            pools: PoolTracker::new(procfs),
             devices: DeviceTracker::default(),
             target_limit: TargetLimit::default(),
             sources: sources.clone(),
             interval: settings.interval.0,
-            next_pass: Instant::now(),
+            next_pass: clock::now(),
         })
     }
 
@@ -127,7 +138,7 @@ impl Discovery {
         self.directories.configure(settings, sources.clone());
         self.sources = sources.clone();
         (self.scans_processes, self.interval) = (settings.processes, settings.interval.0);
-        self.next_pass = Instant::now();
+        self.next_pass = clock::now();
     }
 
     /// Ends a [`wait`](Self::wait).
@@ -137,7 +148,7 @@ impl Discovery {
 
     /// Looks at whatever is due. On an error, `changes` still holds what was found.
     pub fn pass(&mut self, changes: &mut Vec<Change>) -> Result<ScanStats, ProcfsError> {
-        let started = Instant::now();
+        let started = clock::now();
         self.next_pass = started + self.interval;
         // Files first: the writer of any file seen here is then among the processes.
         let has_new_files = self.directories.listing();
@@ -167,7 +178,7 @@ impl Discovery {
             no_targets_reason: has_no_targets.then(|| view().explain()),
             processes,
             denied,
-            duration: started.elapsed(),
+            duration: clock::since(started),
         })
     }
 
@@ -209,7 +220,7 @@ impl Discovery {
 
     /// True if a pass is due. If not, it sleeps until one is, something changes or it is woken.
     pub fn wait(&mut self, changes: &mut Vec<Change>) -> bool {
-        let left = self.next_pass.saturating_duration_since(Instant::now());
+        let left = self.next_pass.saturating_duration_since(clock::now());
         if !left.is_zero() {
             let is_waiting = self.processes.has_starting_runtimes();
             let nap = if is_waiting {

@@ -12,8 +12,9 @@ use super::pool_directory::PoolDirectory;
 use super::tracked_process::INSPECTION_PERIOD;
 use super::{Change, DiscoveredTarget};
 use crate::model::{Problem, Reason, TargetInfo};
+use crate::os::clock;
 use crate::os::{BlockingCall, FileId};
-use crate::procfs::{Credentials, Stat};
+use crate::procfs::{Credentials, Procfs, Stat};
 use crate::source::{MappedFiles, Pool, ReaderOptions};
 
 /// How long a pool waits for its next worker, if no master is known to be making one.
@@ -32,6 +33,7 @@ pub struct Worker {
 }
 
 pub struct PoolTracker {
+    procfs: Procfs,
     known: BTreeMap<FileId, TrackedPool>,
     deleted: HashSet<FileId>,
     /// The first pass looked at every process after this.
@@ -39,6 +41,7 @@ pub struct PoolTracker {
 }
 
 struct TrackedPool {
+    procfs: Procfs,
     pool_directory: PoolDirectory,
     pool: Arc<dyn Pool>,
     is_listed: bool,
@@ -52,8 +55,9 @@ struct TrackedPool {
 }
 
 impl PoolTracker {
-    pub fn new() -> Self {
+    pub fn new(procfs: Procfs) -> Self {
         Self {
+            procfs,
             known: BTreeMap::new(),
             deleted: HashSet::new(),
             started: SystemTime::now(),
@@ -119,6 +123,7 @@ impl PoolTracker {
                 (!self.known.contains_key(&id)).then(|| pool_directory.open(credentials, options));
             self.known.extend(new.flatten().map(|pool| {
                 let known = TrackedPool {
+                    procfs: self.procfs.clone(),
                     pool_directory: pool_directory.clone(),
                     is_listed: worker.is_none(),
                     info: TargetInfo::default(),
@@ -147,7 +152,9 @@ impl PoolTracker {
 impl TrackedPool {
     fn has_no_master(&self) -> bool {
         let lives = |(pid, then): &(u32, Stat)| {
-            Stat::of(*pid).is_ok_and(|now| !now.is_dying() && now.runs_same_program(then))
+            self.procfs
+                .stat(*pid)
+                .is_ok_and(|now| !now.is_dying() && now.runs_same_program(then))
         };
         !self.master.as_ref().is_some_and(lives)
     }
@@ -159,7 +166,7 @@ impl TrackedPool {
         };
         let has_waited = self
             .worker_last_seen
-            .is_none_or(|time| time.elapsed() > GRACE);
+            .is_none_or(|time| clock::since(time) > GRACE);
         self.has_no_master() && (self.master.is_some() || has_waited || others.any(is_successor))
     }
 
@@ -182,7 +189,7 @@ impl TrackedPool {
             .copied()
             .filter(|it| it.master.is_some() || self.has_no_master());
         if let Some(worker) = oldest {
-            (self.worker_last_seen, self.master) = (Some(Instant::now()), worker.master.clone());
+            (self.worker_last_seen, self.master) = (Some(clock::now()), worker.master.clone());
         }
         let is_alive = oldest.is_some() || !self.has_no_master();
         let mapped: HashSet<_> = workers.iter().flat_map(|it| &it.mapped).cloned().collect();

@@ -7,7 +7,9 @@ use super::pool_directory::PoolDirectory;
 use super::{DiscoveredTarget, Region};
 use crate::model::{Lookup, Problem, Reason, TargetInfo, names};
 use crate::os::{ForeignFile, OpenError};
-use crate::procfs::{self, CommandLine, Credentials, Maps, Process, Root, SharedFile, Stat};
+use crate::procfs::{
+    self, CommandLine, Credentials, Maps, Process, Procfs, Root, SharedFile, Stat,
+};
 use crate::source::{Runtime, RuntimeProcess, Source, Writer};
 
 /// A process that is known to be a target.
@@ -103,8 +105,8 @@ impl ProcessDetails {
     }
 
     /// Its parent, if that is the same program and so will replace it.
-    pub fn master(&self) -> Option<(u32, Stat)> {
-        let parent = Process::open(self.stat.parent).ok()?;
+    pub fn master(&self, procfs: &Procfs) -> Option<(u32, Stat)> {
+        let parent = procfs.open(self.stat.parent).ok()?;
         let stat = parent.stat().ok()?;
         let command_line = parent.command_line(&stat.command);
         // A master that stays root is closed to us. An orphan's parent is some other program.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::inspect::{Inspection, inspect};
 use super::pool_directory::PoolDirectories;
@@ -13,13 +13,15 @@ use super::tracked_process::{
 };
 use super::{Change, DiscoveredTarget, Location, TargetKey};
 use crate::model::{Problem, Reason};
+use crate::os::clock;
 use crate::os::{FileId, OpenError};
-use crate::procfs::{self, ExitWatcher, KubeletLogs, Process, Stat, Waker};
+use crate::procfs::{self, ExitWatcher, KubeletLogs, Procfs, Stat, Waker};
 use crate::source::Sources;
 
 const TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct ProcessScanner {
+    procfs: Procfs,
     sources: Sources,
     kubelet: Arc<KubeletLogs>,
     exits: ExitWatcher,
@@ -33,8 +35,9 @@ pub struct ProcessScanner {
 }
 
 impl ProcessScanner {
-    pub fn new(sources: Sources, kubelet: KubeletLogs) -> io::Result<Self> {
+    pub fn new(procfs: Procfs, sources: Sources, kubelet: KubeletLogs) -> io::Result<Self> {
         Ok(Self {
+            procfs,
             sources,
             kubelet: Arc::new(kubelet),
             exits: ExitWatcher::new()?,
@@ -54,7 +57,7 @@ impl ProcessScanner {
             .values_mut()
             .filter(|it| it.target.is_some() || !it.workers.is_empty())
         {
-            (known.access, known.next_check) = (Access::Unknown, Instant::now());
+            (known.access, known.next_check) = (Access::Unknown, clock::now());
         }
     }
 
@@ -74,7 +77,7 @@ impl ProcessScanner {
         is_urgent: bool,
         changes: &mut Vec<Change>,
     ) -> io::Result<Vec<(u32, u64)>> {
-        let mut listing = procfs::list()?;
+        let mut listing = self.procfs.list()?;
         listing.sort_unstable();
         let is_listed = |pid: &u32| listing.binary_search_by_key(pid, |&(pid, _)| pid).is_ok();
         let ended: Vec<_> = self
@@ -86,7 +89,7 @@ impl ProcessScanner {
         for pid in ended {
             self.forget(pid, changes);
         }
-        let now = Instant::now();
+        let now = clock::now();
         listing.retain(|(pid, inode)| {
             let can_wait = |known: &TrackedProcess| known.inode == *inode && now < known.next_check;
             is_urgent || !self.tracked.get(pid).is_some_and(can_wait)
@@ -108,12 +111,12 @@ impl ProcessScanner {
     }
 
     pub fn check(&mut self, pid: u32, is_urgent: bool, changes: &mut Vec<Change>) {
-        let stat = match Stat::of(pid) {
+        let stat = match self.procfs.stat(pid) {
             Ok(stat) => stat,
             Err(error) if procfs::is_gone(&error) => return self.forget(pid, changes),
             Err(error) => return tracing::debug!(pid, %error, "cannot check a process"),
         };
-        let mut age = crate::os::clock::since_boot().saturating_sub(stat.started());
+        let mut age = clock::since_boot().saturating_sub(stat.started());
         if let Some(known) = self.tracked.get(&pid)
             && (stat.is_dying() || !stat.runs_same_program(&known.stat))
         {
@@ -124,7 +127,7 @@ impl ProcessScanner {
             (self.tracked.entry(pid)).or_insert_with(|| TrackedProcess::new(stat.clone(), age));
         if !known.is_younger_than(YOUTH) || stat.is_dying() {
             let period = if stat.is_kernel_thread() { 100 } else { 1 } * CHECK_PERIOD;
-            known.next_check = Instant::now() + period;
+            known.next_check = clock::now() + period;
         }
         if known.needs_inspection(&stat, is_urgent)
             && let Err(error) = self.inspect_process(pid, stat, changes)
@@ -147,14 +150,16 @@ impl ProcessScanner {
         };
         let (process, regions) = match &known.target {
             Some(target) => (Arc::clone(&target.process), target.regions.clone()),
-            None => (Arc::new(Process::open(pid)?), Vec::new()),
+            None => (Arc::new(self.procfs.open(pid)?), Vec::new()),
         };
         let has_regions = !regions.is_empty();
         let (sources, stat_now) = (self.sources.clone(), stat.clone());
         let kubelet = Arc::clone(&self.kubelet);
         let same_process = Arc::clone(&process);
+        let procfs = self.procfs.clone();
         let job = move || {
-            let (mut inspection, mut workers) = inspect(process, stat_now, &sources, &regions)?;
+            let (mut inspection, mut workers) =
+                inspect(&procfs, process, stat_now, &sources, &regions)?;
             if let Inspection::Target(discovered) | Inspection::Denied(_, Some(discovered)) =
                 &mut inspection
             {
@@ -193,7 +198,7 @@ impl ProcessScanner {
             }
         };
         let is_denied = matches!(access, Access::Denied(_));
-        known.next_inspection = Instant::now() + INSPECTION_PERIOD * (1 << known.denials);
+        known.next_inspection = clock::now() + INSPECTION_PERIOD * (1 << known.denials);
         known.denials = if is_denied {
             MAX_BACKOFF.min(known.denials + 1)
         } else {

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use super::pools::Worker;
 use super::{Region, TargetKey};
 use crate::os::BlockingCall;
+use crate::os::clock;
 use crate::procfs::{Credentials, ExitWatch, Process, Stat};
 
 /// A program this young is checked and looked at in every pass.
@@ -60,7 +61,7 @@ pub struct Target {
 
 impl TrackedProcess {
     pub fn new(stat: Stat, age: Duration) -> Self {
-        let now = Instant::now();
+        let now = clock::now();
         Self {
             inode: 0,
             stat,
@@ -77,11 +78,12 @@ impl TrackedProcess {
     }
 
     pub fn is_younger_than(&self, age: Duration) -> bool {
-        self.started.is_some_and(|started| started.elapsed() < age)
+        self.started
+            .is_some_and(|started| clock::since(started) < age)
     }
 
     pub fn needs_inspection(&self, stat: &Stat, is_urgent: bool) -> bool {
-        let is_due = Instant::now() >= self.next_inspection;
+        let is_due = clock::now() >= self.next_inspection;
         let is_hot = is_urgent || self.is_younger_than(YOUTH);
         let has_moved = stat.may_have_mapped_since(&self.stat);
         match (self.access, &self.target) {

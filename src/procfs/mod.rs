@@ -9,6 +9,8 @@ mod kubelet;
 mod maps;
 mod root;
 mod stat;
+#[cfg(test)]
+pub mod testing;
 mod threads;
 mod time_namespace;
 mod usage;
@@ -19,7 +21,8 @@ use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::DirEntryExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustix::fs::{Mode, OFlags};
 
@@ -33,6 +36,38 @@ pub use stat::Stat;
 pub use threads::{Threads, TooManyThreads};
 pub use usage::{Usage, UsageMeter};
 
+/// Where procfs is mounted. Tests give a directory of their own.
+#[derive(Clone, Debug)]
+pub struct Procfs(Arc<Path>);
+
+impl Default for Procfs {
+    fn default() -> Self {
+        Self(Path::new("/proc").into())
+    }
+}
+
+impl Procfs {
+    /// Every pid, with the inode of its directory. A reused pid gets a new inode.
+    pub fn list(&self) -> io::Result<Vec<(u32, u64)>> {
+        let mut processes = Vec::new();
+        for entry in self.0.read_dir()? {
+            let entry = entry?;
+            if let Some(pid) = entry.file_name().to_str().and_then(|it| it.parse().ok()) {
+                processes.push((pid, entry.ino()));
+            }
+        }
+        Ok(processes)
+    }
+
+    pub fn open(&self, pid: u32) -> io::Result<Process> {
+        Process::open_entry(pid, &self.0.join(pid.to_string()))
+    }
+
+    pub fn stat(&self, pid: u32) -> io::Result<Stat> {
+        Stat::read(&File::open(self.0.join(format!("{pid}/stat")))?)
+    }
+}
+
 /// A process in `/proc`. It keeps meaning that process, even when its pid is reused.
 #[derive(Debug)]
 pub struct Process {
@@ -41,15 +76,11 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn open(pid: u32) -> io::Result<Self> {
-        Self::open_entry(pid, &format!("/proc/{pid}"))
-    }
-
     pub fn myself() -> io::Result<Self> {
-        Self::open_entry(std::process::id(), "/proc/self")
+        Self::open_entry(std::process::id(), Path::new("/proc/self"))
     }
 
-    fn open_entry(pid: u32, path: &str) -> io::Result<Self> {
+    fn open_entry(pid: u32, path: &Path) -> io::Result<Self> {
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
         let directory = rustix::fs::open(path, flags, Mode::empty())?;
         Ok(Self { pid, directory })
@@ -80,20 +111,6 @@ impl Process {
         let target = rustix::fs::readlinkat(&self.directory, name, Vec::new())?;
         Ok(OsString::from_vec(target.into_bytes()).into())
     }
-}
-
-/// Every pid, with the inode of its directory. A reused pid gets a new inode.
-pub fn list() -> io::Result<Vec<(u32, u64)>> {
-    let mut processes = Vec::new();
-    for entry in std::fs::read_dir("/proc")? {
-        let entry = entry?;
-        let pid = entry
-            .file_name()
-            .to_str()
-            .and_then(|name| name.parse().ok());
-        processes.extend(pid.map(|pid: u32| (pid, entry.ino())));
-    }
-    Ok(processes)
 }
 
 /// Whether we are in the host's pid namespace, from which no process is hidden.

@@ -29,10 +29,6 @@ pub struct Stat {
 }
 
 impl Stat {
-    pub fn of(pid: u32) -> io::Result<Self> {
-        Self::read(&File::open(format!("/proc/{pid}/stat"))?)
-    }
-
     pub(super) fn read(file: &File) -> io::Result<Self> {
         let mut buffer = [0; 1280];
         let length = file.read_at(&mut buffer, 0)?;

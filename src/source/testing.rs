@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::{Source, Writer};
-use crate::model::{Computation, Problem, Reason, Row, Schema, Value};
+use crate::model::{
+    Computation, CounterId, Family, Kind, Number, Problem, Reason, Row, Schema, Value,
+};
 use crate::os::ForeignFile;
 
 pub fn seeded() -> ProptestConfig {
@@ -115,5 +118,53 @@ impl Reading {
 
     pub fn get(&self, series: &str) -> Option<f64> {
         self.values.get(series).copied()
+    }
+}
+
+/// Drives a fake reader from a test. Its series are counters, named by the test.
+#[derive(Clone, Default)]
+pub struct Script(Arc<Mutex<ScriptState>>);
+
+#[derive(Default)]
+struct ScriptState {
+    schema: Arc<Schema>,
+    values: Vec<i64>,
+    failure: Option<Reason>,
+}
+
+impl Script {
+    /// Changes the layout. Each counter starts at 0.
+    pub fn define(&self, program: &str, names: &[&str]) -> &Self {
+        let mut schema = Schema::default();
+        schema.info.program = Some(program.into());
+        for (index, name) in names.iter().enumerate() {
+            let family = Family::published(Kind::Counter, name, "");
+            schema.define(&family, [], move |row| row.int(CounterId(index)));
+        }
+        let mut state = self.0.lock();
+        (state.schema, state.values) = (Arc::new(schema), vec![0; names.len()]);
+        self
+    }
+
+    pub fn set(&self, values: &[i64]) {
+        self.0.lock().values = values.into();
+    }
+
+    /// Reads fail for this reason from now on, or succeed again.
+    pub fn fail(&self, reason: Option<Reason>) {
+        self.0.lock().failure = reason;
+    }
+}
+
+impl super::Inlet for Script {
+    fn read(&self, row: &mut Row) -> Result<Arc<Schema>, Problem> {
+        let state = self.0.lock();
+        if let Some(reason) = state.failure {
+            return Err(Problem::new(reason, "the script says so", "none"));
+        }
+        row.clear();
+        row.numbers
+            .extend(state.values.iter().map(|&it| Some(Number::Int(it))));
+        Ok(Arc::clone(&state.schema))
     }
 }

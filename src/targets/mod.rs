@@ -13,6 +13,8 @@ mod series_table;
 mod status;
 mod target;
 mod target_ids;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -235,49 +237,4 @@ fn fixed_families(sources: &Sources) -> impl Iterator<Item = &'static Family> {
     ];
     let theirs = sources.iter().flat_map(|source| source.families());
     theirs.chain(ours.into_iter().flatten().copied())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::discovery::TargetKey;
-    use crate::discovery::{Location, open_saved};
-    use crate::model::{Reason, State};
-
-    #[test]
-    fn a_target_past_the_deadline_is_down_for_that_scrape_only() {
-        let collect_config = CollectConfig {
-            sources: Sources::new(Default::default(), Default::default()),
-            labels: LabelSettings::default(),
-            sampler: Arc::default(),
-            targets: Vec::new(),
-            rules: Arc::default(),
-        };
-        let path = concat!(
-            env!("CARGO_MANIFEST_DIR"),
-            "/tests/fixtures/hotspot/jdk17-g1.bin"
-        );
-        let key = TargetKey {
-            born: Duration::ZERO,
-            place: Location::Path(path.into()),
-        };
-        let discovered = open_saved(path.as_ref(), &collect_config.sources).unwrap();
-        let collector = Collector::new(collect_config);
-        collector.apply([Change::Found(key, Box::new(discovered))]);
-
-        let late = collector.snapshot(Some(Instant::now())).targets.remove(0);
-        assert_eq!(
-            (late.state, late.problems[0].reason),
-            (State::Down, Reason::Timeout)
-        );
-        assert!(
-            late.samples()
-                .all(|(series, _)| series.family.name().starts_with("shm_target"))
-        );
-        let next = collector.snapshot(None).targets.remove(0);
-        assert_eq!(
-            (next.state, &next.identity.id),
-            (State::Up, &late.identity.id)
-        );
-    }
 }

@@ -12,6 +12,7 @@ use crate::model::{
     Identity, Matches, Problem, ReaderInfo, Reason, Section, State, TargetInfo, TargetSnapshot,
     names,
 };
+use crate::os::clock;
 use crate::os::clock::unix_seconds;
 use crate::rules::{self, Choice};
 use crate::series::Reading;
@@ -67,7 +68,7 @@ impl Target {
 
     fn evict(&mut self, commons: &mut Commons) {
         self.over_series_limit = Some(self.table.lines);
-        self.next_measuring = Some(Instant::now() + MEASURING_PERIOD);
+        self.next_measuring = Some(clock::now() + MEASURING_PERIOD);
         self.inputs.close();
         self.table.release(&mut commons.family_registry);
     }
@@ -109,13 +110,13 @@ impl Target {
 
     /// `None` if the process has ended, in which case the target has retired.
     pub fn read(&mut self, commons: &mut Commons) -> Option<TargetSnapshot> {
-        let started = Instant::now();
+        let started = clock::now();
         if self.over_series_limit.is_some() && self.next_measuring.is_none_or(|it| it <= started) {
             self.measure_again(commons);
         }
         let (snapshot, is_alive) = self.take_reading(commons);
         if is_alive {
-            let read_time = started.elapsed();
+            let read_time = clock::since(started);
             self.read_time = read_time;
             return snapshot.map(|it| TargetSnapshot { read_time, ..it });
         }
@@ -265,7 +266,7 @@ impl Target {
         let is_young = || {
             self.discovered
                 .quiet_until
-                .is_some_and(|end| Instant::now() < end)
+                .is_some_and(|end| clock::now() < end)
         };
         let was_served = self.status.as_ref().is_some_and(|it| it.state.is_served());
         if self.discovered.is_refused {
