@@ -47,7 +47,7 @@ impl PemFile {
         (!path.as_os_str().is_empty()).then_some(Self { setting, path })
     }
 
-    fn fault(&self, message: impl std::fmt::Display) -> TlsError {
+    fn error(&self, message: impl std::fmt::Display) -> TlsError {
         TlsError(format!(
             "{}: {}: {message}",
             self.setting,
@@ -60,7 +60,7 @@ impl PemFile {
         let outcome =
             File::open(&self.path).and_then(|file| file.take(MAX_SIZE).read_to_end(&mut bytes));
         outcome
-            .map_err(|error| self.fault(format!("{error}; check the path and its permissions")))?;
+            .map_err(|error| self.error(format!("{error}; check the path and its permissions")))?;
         Ok(bytes
             .strip_prefix("\u{feff}".as_bytes())
             .map_or(bytes.clone(), Vec::from))
@@ -69,13 +69,13 @@ impl PemFile {
     fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, TlsError> {
         let parsed: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&self.read()?).collect();
         let missing =
-            || self.fault("it holds no sound certificate; give a PEM file with BEGIN CERTIFICATE");
+            || self.error("it holds no sound certificate; give a PEM file with BEGIN CERTIFICATE");
         parsed.ok().filter(|it| !it.is_empty()).ok_or_else(missing)
     }
 
     fn key(&self) -> Result<PrivateKeyDer<'static>, TlsError> {
         let missing =
-            |_| self.fault("it holds no sound private key; give a PEM key without a passphrase");
+            |_| self.error("it holds no sound private key; give a PEM key without a passphrase");
         PrivateKeyDer::from_pem_slice(&self.read()?).map_err(missing)
     }
 
@@ -85,7 +85,7 @@ impl PemFile {
         match roots.is_empty() {
             true => {
                 Err(self
-                    .fault("none of its certificates is valid; give the authority's own PEM file"))
+                    .error("none of its certificates is valid; give the authority's own PEM file"))
             }
             false => Ok(roots),
         }
@@ -95,21 +95,21 @@ impl PemFile {
 impl PemFiles {
     /// `settings` name the two halves of the identity, of which one alone is an error.
     pub fn new(
-        halves: [Option<PemFile>; 2],
+        chain_and_key: [Option<PemFile>; 2],
         settings: [&str; 2],
         authorities: Option<PemFile>,
     ) -> Result<Self, TlsError> {
-        let lacks = |given: PemFile, other| {
+        let incomplete = |given: PemFile, other| {
             TlsError(format!(
                 "{} is set without {other}; set both",
                 given.setting
             ))
         };
-        let identity = match halves {
+        let identity = match chain_and_key {
             [Some(chain), Some(key)] => Some([chain, key]),
             [None, None] => None,
-            [Some(chain), None] => return Err(lacks(chain, settings[1])),
-            [None, Some(key)] => return Err(lacks(key, settings[0])),
+            [Some(chain), None] => return Err(incomplete(chain, settings[1])),
+            [None, Some(key)] => return Err(incomplete(key, settings[0])),
         };
         Ok(Self {
             identity,
@@ -127,7 +127,7 @@ impl PemFiles {
             Some(file) => {
                 WebPkiClientVerifier::builder_with_provider(file.roots()?.into(), provider())
                     .build()
-                    .map_err(|error| file.fault(error))?
+                    .map_err(|error| file.error(error))?
             }
             None => WebPkiClientVerifier::no_client_auth(),
         };
@@ -159,7 +159,7 @@ impl PemFiles {
     }
 
     /// By content, since a mounted secret is renewed by turning a link, whatever the files' times.
-    fn fingerprint(&self) -> u64 {
+    fn content_hash(&self) -> u64 {
         let files = self.identity.iter().flatten().chain(&self.authorities);
         let contents: Vec<_> = files.map(|file| file.read().ok()).collect();
         std::hash::BuildHasher::hash_one(&rustc_hash::FxBuildHasher, contents)
@@ -184,7 +184,7 @@ fn system_roots() -> RootCertStore {
 }
 
 fn mismatch(chain: &PemFile, key: &PemFile, error: &rustls::Error) -> TlsError {
-    chain.fault(format!(
+    chain.error(format!(
         "it cannot be used with {} ({error}); give an X.509 v3 certificate and its own key",
         key.setting
     ))
@@ -194,7 +194,7 @@ fn mismatch(chain: &PemFile, key: &PemFile, error: &rustls::Error) -> TlsError {
 pub struct Renewable<C> {
     files: PemFiles,
     build: fn(&PemFiles) -> Result<C, TlsError>,
-    fingerprint: u64,
+    content_hash: u64,
     config: Arc<C>,
 }
 
@@ -204,7 +204,7 @@ impl<C> Renewable<C> {
         build: fn(&PemFiles) -> Result<C, TlsError>,
     ) -> Result<Self, TlsError> {
         Ok(Self {
-            fingerprint: files.fingerprint(),
+            content_hash: files.content_hash(),
             config: Arc::new(build(&files)?),
             files,
             build,
@@ -213,8 +213,8 @@ impl<C> Renewable<C> {
 
     /// While the files are unusable, as between the writes of a chain and its key, the old stands.
     pub fn current(&mut self) -> Arc<C> {
-        let fingerprint = self.files.fingerprint();
-        if std::mem::replace(&mut self.fingerprint, fingerprint) != fingerprint {
+        let content_hash = self.files.content_hash();
+        if std::mem::replace(&mut self.content_hash, content_hash) != content_hash {
             match (self.build)(&self.files) {
                 Ok(config) => {
                     tracing::info!("loaded renewed certificates");

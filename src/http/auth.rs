@@ -15,7 +15,7 @@ use axum::http::{HeaderMap, header};
 use base64::Engine;
 use parking_lot::Mutex;
 use serde::Deserialize;
-use tokio::sync::Mutex as Queue;
+use tokio::sync::Mutex as AsyncMutex;
 
 /// bcrypt ignores the rest of a password.
 const SIGNIFICANT_BYTES: usize = 72;
@@ -83,7 +83,7 @@ struct User {
 }
 
 impl User {
-    fn verdict(&self, digest: &Digest) -> Option<bool> {
+    fn known_result(&self, digest: &Digest) -> Option<bool> {
         let known = self.accepted.get().map(|accepted| accepted == digest);
         known.or_else(|| self.refused.lock().contains(digest).then_some(false))
     }
@@ -105,9 +105,9 @@ pub struct Passwords {
     users: HashMap<Vec<u8>, Arc<User>>,
     key: hmac::Key,
     /// One hash at a time.
-    turn: Arc<Queue<()>>,
+    hash_lock: Arc<AsyncMutex<()>>,
     /// Each address has one place in the queue for that turn, however many connections it opens.
-    lanes: Mutex<HashMap<IpAddr, Weak<Queue<()>>>>,
+    peer_locks: Mutex<HashMap<IpAddr, Weak<AsyncMutex<()>>>>,
     hashing_time: Mutex<Duration>,
 }
 
@@ -127,8 +127,8 @@ impl Passwords {
         Self {
             users: users.collect(),
             key: key.expect("Linux always has random bytes"),
-            turn: Arc::default(),
-            lanes: Mutex::default(),
+            hash_lock: Arc::default(),
+            peer_locks: Mutex::default(),
             hashing_time: Mutex::new(TIME_PER_ROUND * (1 << cost)),
         }
     }
@@ -143,7 +143,7 @@ impl Passwords {
         }
     }
 
-    pub async fn admit(&self, request: &HeaderMap, peer: IpAddr) -> bool {
+    pub async fn authenticate(&self, request: &HeaderMap, peer: IpAddr) -> bool {
         let Some((name, password)) = credentials(request) else {
             return false;
         };
@@ -161,18 +161,18 @@ impl Passwords {
     async fn check(&self, user: &Arc<User>, mut password: Vec<u8>, peer: IpAddr) -> bool {
         password.truncate(SIGNIFICANT_BYTES);
         let digest = hmac::sign(&self.key, &password).as_ref().to_vec();
-        if let Some(verdict) = user.verdict(&digest) {
-            return verdict;
+        if let Some(known_result) = user.known_result(&digest) {
+            return known_result;
         }
-        let place = self.lane(peer).lock_owned().await;
-        let turn = Arc::clone(&self.turn).lock_owned().await;
-        if let Some(verdict) = user.verdict(&digest) {
-            return verdict;
+        let peer_guard = self.peer_lock(peer).lock_owned().await;
+        let hash_lock = Arc::clone(&self.hash_lock).lock_owned().await;
+        if let Some(known_result) = user.known_result(&digest) {
+            return known_result;
         }
         let (user, started) = (Arc::clone(user), Instant::now());
         // It keeps its turn, and records its verdict, even if the client gives up.
         let hashing = tokio::task::spawn_blocking(move || {
-            let _held = (place, turn);
+            let _held = (peer_guard, hash_lock);
             user.verify(&password, digest)
         });
         let is_right = hashing.await.unwrap_or(false);
@@ -180,12 +180,15 @@ impl Passwords {
         is_right
     }
 
-    fn lane(&self, peer: IpAddr) -> Arc<Queue<()>> {
-        let mut lanes = self.lanes.lock();
-        lanes.retain(|_, lane| lane.strong_count() > 0);
-        let lane = lanes.get(&peer).and_then(Weak::upgrade).unwrap_or_default();
-        lanes.insert(peer, Arc::downgrade(&lane));
-        lane
+    fn peer_lock(&self, peer: IpAddr) -> Arc<AsyncMutex<()>> {
+        let mut peer_locks = self.peer_locks.lock();
+        peer_locks.retain(|_, peer_lock| peer_lock.strong_count() > 0);
+        let peer_lock = peer_locks
+            .get(&peer)
+            .and_then(Weak::upgrade)
+            .unwrap_or_default();
+        peer_locks.insert(peer, Arc::downgrade(&peer_lock));
+        peer_lock
     }
 }
 

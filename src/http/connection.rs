@@ -37,7 +37,7 @@ pub struct ConnectionState {
     pub phase: Phase,
     pub since: Instant,
     /// It has had an answer that was no refusal.
-    pub is_proven: bool,
+    pub is_authorized: bool,
     /// More of the answer is to come, though all so far is out.
     has_more: bool,
 }
@@ -50,7 +50,7 @@ impl Progress {
         Self(Mutex::new(ConnectionState {
             phase: Phase::Receiving,
             since: Instant::now(),
-            is_proven: false,
+            is_authorized: false,
             has_more: false,
         }))
     }
@@ -65,14 +65,14 @@ impl Progress {
     }
 
     /// The answer is being sent until the result is dropped and the stream flushed.
-    pub fn send(self: &Arc<Self>) -> Unfinished {
+    pub fn start_sending(self: &Arc<Self>) -> SendGuard {
         self.enter(Phase::Sending);
         self.0.lock().has_more = true;
-        Unfinished(Arc::clone(self))
+        SendGuard(Arc::clone(self))
     }
 
-    pub fn prove(&self) {
-        self.0.lock().is_proven = true;
+    pub fn mark_authorized(&self) {
+        self.0.lock().is_authorized = true;
     }
 
     fn advance(&self, from: Phase, to: Phase) {
@@ -100,18 +100,18 @@ impl Progress {
     }
 }
 
-pub struct Unfinished(Arc<Progress>);
+pub struct SendGuard(Arc<Progress>);
 
-impl Drop for Unfinished {
+impl Drop for SendGuard {
     fn drop(&mut self) {
         self.0.0.lock().has_more = false;
     }
 }
 
 /// A stream that tells `Progress` when a request begins and when an answer is out.
-pub struct Watched<S>(pub S, pub Arc<Progress>);
+pub struct TrackedStream<S>(pub S, pub Arc<Progress>);
 
-impl<S: AsyncRead + Unpin> AsyncRead for Watched<S> {
+impl<S: AsyncRead + Unpin> AsyncRead for TrackedStream<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -123,7 +123,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Watched<S> {
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for TrackedStream<S> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -165,7 +165,7 @@ mod tests {
     async fn seconds_until_cut(length: usize, sends: &[u64]) -> u64 {
         let (mut client, server) = duplex(100);
         let (progress, started) = (Arc::new(Progress::new()), Instant::now());
-        let mut server = Watched(server, Arc::clone(&progress));
+        let mut server = TrackedStream(server, Arc::clone(&progress));
         let exchange = async {
             if length > 0 {
                 progress.enter(Phase::Sending);

@@ -72,12 +72,12 @@ impl AccessControl {
             basic_auth_users: users,
             ..
         } = settings;
-        let halves = [
+        let chain_and_key = [
             PemFile::named(IDENTITY[0], &tls.cert_file),
             PemFile::named(IDENTITY[1], &tls.key_file),
         ];
         let files = PemFiles::new(
-            halves,
+            chain_and_key,
             IDENTITY,
             PemFile::named("server.tls.client_ca_file", &tls.client_ca_file),
         )?;

@@ -12,16 +12,16 @@ const DEFAULT_TIMEOUT: f64 = 10.0;
 
 /// The supported format of the highest quality; of equals, the first.
 pub fn format(headers: &HeaderMap) -> Format {
-    let supported = choices(headers, &header::ACCEPT).filter_map(|choice| {
+    let supported = header_items(headers, &header::ACCEPT).filter_map(|item| {
         let allows =
-            |name, wanted: &[&str]| choice.parameter(name).is_none_or(|it| wanted.contains(&it));
-        let format = match choice.name.to_ascii_lowercase().as_str() {
+            |name, wanted: &[&str]| item.parameter(name).is_none_or(|it| wanted.contains(&it));
+        let format = match item.name.to_ascii_lowercase().as_str() {
             "application/openmetrics-text" if allows("version", &["1.0.0", "0.0.1"]) => {
                 Format::OpenMetrics
             }
             "application/vnd.google.protobuf"
-                if choice.parameter("proto") == Some("io.prometheus.client.MetricFamily")
-                    && choice.parameter("encoding") == Some("delimited") =>
+                if item.parameter("proto") == Some("io.prometheus.client.MetricFamily")
+                    && item.parameter("encoding") == Some("delimited") =>
             {
                 Format::Protobuf
             }
@@ -29,7 +29,7 @@ pub fn format(headers: &HeaderMap) -> Format {
             "text/*" | "*/*" => Format::Text,
             _ => return None,
         };
-        Some((format, choice.quality())).filter(|&(_, quality)| quality > 0.0)
+        Some((format, item.quality())).filter(|&(_, quality)| quality > 0.0)
     });
     let best = supported.reduce(|best, next| if next.1 > best.1 { next } else { best });
     best.map_or(Format::Text, |(format, _)| format)
@@ -37,10 +37,10 @@ pub fn format(headers: &HeaderMap) -> Format {
 
 pub fn accepts_gzip(headers: &HeaderMap) -> bool {
     let quality = |name: &str| {
-        let mut choices = choices(headers, &header::ACCEPT_ENCODING);
+        let mut header_items = header_items(headers, &header::ACCEPT_ENCODING);
         Some(
-            choices
-                .find(|choice| choice.name.eq_ignore_ascii_case(name))?
+            header_items
+                .find(|item| item.name.eq_ignore_ascii_case(name))?
                 .quality(),
         )
     };
@@ -58,12 +58,12 @@ pub fn timeout(headers: &HeaderMap) -> Duration {
 }
 
 /// One item of a list such as `a/b;version=1;q=0.5, c/d`.
-struct Choice<'a> {
+struct HeaderItem<'a> {
     name: &'a str,
     parameters: &'a str,
 }
 
-impl<'a> Choice<'a> {
+impl<'a> HeaderItem<'a> {
     fn parameter(&self, wanted: &str) -> Option<&'a str> {
         let mut pairs = self
             .parameters
@@ -79,17 +79,17 @@ impl<'a> Choice<'a> {
     }
 }
 
-fn choices<'a>(
+fn header_items<'a>(
     headers: &'a HeaderMap,
     name: &HeaderName,
-) -> impl Iterator<Item = Choice<'a>> + use<'a> {
+) -> impl Iterator<Item = HeaderItem<'a>> + use<'a> {
     let lines = headers
         .get_all(name)
         .into_iter()
         .filter_map(|line| line.to_str().ok());
     lines.flat_map(|line| line.split(',')).map(|item| {
         let (name, parameters) = item.split_once(';').unwrap_or((item, ""));
-        Choice {
+        HeaderItem {
             name: name.trim(),
             parameters,
         }

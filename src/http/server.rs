@@ -23,7 +23,7 @@ use tokio_rustls::TlsAcceptor;
 use tower_service::Service;
 
 use super::AccessControl;
-use super::connection::{Phase, Progress, Watched};
+use super::connection::{Phase, Progress, TrackedStream};
 use super::routes::{ConnectionInfo, OPEN_ROUTES};
 
 const MAX_CONNECTIONS: usize = 256;
@@ -37,7 +37,7 @@ struct Connection {
     router: Router,
     access: watch::Receiver<Arc<AccessControl>>,
     /// The gate as it was for the handshake.
-    entry: Arc<AccessControl>,
+    initial_access: Arc<AccessControl>,
     peer: SocketAddr,
     connection_info: ConnectionInfo,
     progress: Arc<Progress>,
@@ -66,14 +66,14 @@ pub async fn serve(
         if connections.len() >= MAX_CONNECTIONS && !evict_one(&mut connections) {
             continue;
         }
-        let entry = Arc::clone(&access.borrow());
-        let is_tls = entry.tls.is_some();
+        let initial_access = Arc::clone(&access.borrow());
+        let is_tls = initial_access.tls.is_some();
         let progress = Arc::new(Progress::new());
         let connection = Connection {
             router: router.clone(),
             connection_info: ConnectionInfo { local, is_tls },
             access: access.clone(),
-            entry,
+            initial_access,
             peer,
             progress: Arc::clone(&progress),
         };
@@ -91,14 +91,14 @@ pub async fn serve(
 /// Refusing the newcomer would let idle connections lock a scraper out. So the one that has waited
 /// longest goes, and one that has never been admitted before one that has.
 fn evict_one(connections: &mut Vec<(JoinHandle<()>, Arc<Progress>)>) -> bool {
-    let standings = connections
+    let states = connections
         .iter()
         .map(|(_, progress)| progress.state())
         .enumerate();
-    let candidates = standings
-        .filter(|(_, it)| !it.is_proven || matches!(it.phase, Phase::Idle | Phase::Receiving));
-    let victim = candidates.min_by_key(|(_, it)| (it.is_proven, it.since));
-    victim
+    let candidates = states
+        .filter(|(_, it)| !it.is_authorized || matches!(it.phase, Phase::Idle | Phase::Receiving));
+    let oldest = candidates.min_by_key(|(_, it)| (it.is_authorized, it.since));
+    oldest
         .map(|(index, _)| connections.swap_remove(index).0.abort())
         .is_some()
 }
@@ -107,13 +107,17 @@ impl Connection {
     async fn run(self, stream: TcpStream, stop: watch::Receiver<bool>) {
         let exchange = async {
             stream.set_nodelay(true)?;
-            let tls = self.entry.tls.as_ref().map(|tls| tls.lock().current());
+            let tls = self
+                .initial_access
+                .tls
+                .as_ref()
+                .map(|tls| tls.lock().current());
             match tls {
                 Some(config) => {
-                    self.speak(TlsAcceptor::from(config).accept(stream).await?, stop)
+                    self.serve_http(TlsAcceptor::from(config).accept(stream).await?, stop)
                         .await
                 }
-                None => self.speak(stream, stop).await,
+                None => self.serve_http(stream, stop).await,
             }
         };
         match self.progress.limit(exchange).await {
@@ -123,13 +127,13 @@ impl Connection {
         }
     }
 
-    async fn speak(
+    async fn serve_http(
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin,
         mut stop: watch::Receiver<bool>,
     ) -> io::Result<()> {
-        let stream = TokioIo::new(Watched(stream, Arc::clone(&self.progress)));
-        let service = hyper::service::service_fn(|request| self.clone().answer(request));
+        let stream = TokioIo::new(TrackedStream(stream, Arc::clone(&self.progress)));
+        let service = hyper::service::service_fn(|request| self.clone().respond(request));
         let connection = http1::Builder::new()
             .max_buf_size(MAX_HEAD)
             .serve_connection(stream, service);
@@ -141,19 +145,23 @@ impl Connection {
         connection.await.map_err(io::Error::other)
     }
 
-    async fn answer(mut self, mut request: Request<Incoming>) -> Result<Response, Infallible> {
+    async fn respond(mut self, mut request: Request<Incoming>) -> Result<Response, Infallible> {
         self.progress.enter(Phase::Working);
         let access = Arc::clone(&self.access.borrow());
         let is_open = OPEN_ROUTES.contains(&request.uri().path());
-        let is_outdated = access.files != self.entry.files;
+        let is_outdated = access.files != self.initial_access.files;
         let is_admitted = match &access.passwords {
             _ if is_outdated => false,
-            Some(passwords) if !is_open => passwords.admit(request.headers(), self.peer.ip()).await,
+            Some(passwords) if !is_open => {
+                passwords
+                    .authenticate(request.headers(), self.peer.ip())
+                    .await
+            }
             _ => true,
         };
         let response = if is_admitted {
             if !is_open {
-                self.progress.prove();
+                self.progress.mark_authorized();
             }
             request.extensions_mut().insert(self.connection_info);
             self.router.call(request).await?
@@ -180,9 +188,9 @@ impl Connection {
             )
                 .into_response()
         };
-        let unfinished = self.progress.send();
+        let send_guard = self.progress.start_sending();
         let hold = move |error| {
-            let _until_the_body_is_dropped = &unfinished;
+            let _until_the_body_is_dropped = &send_guard;
             error
         };
         Ok(response.map(|body| Body::new(body.map_err(hold))))

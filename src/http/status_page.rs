@@ -74,12 +74,12 @@ pub fn render(report: &Report, filter: &str) -> String {
 }
 
 fn searchable(entry: &TargetReport) -> String {
-    let facts = [&entry.id, &entry.source, &entry.version, &entry.path]
+    let fields = [&entry.id, &entry.source, &entry.version, &entry.path]
         .into_iter()
         .flatten();
     let reasons = entry.problems.iter().map(|it| it.reason);
     let pid = entry.pid.map(|pid| pid.to_string()).unwrap_or_default();
-    let words = facts
+    let words = fields
         .map(String::as_str)
         .chain(reasons)
         .chain([&entry.name, &pid, entry.state]);

@@ -24,7 +24,7 @@ impl Mapping {
         }
         let map = map(file, length).ok()?;
         let start = map.as_ptr() as usize;
-        let guard = SigbusGuard::cover(start..start + map.len())?;
+        let guard = SigbusGuard::register(start..start + map.len())?;
         Some(Self { guard, map })
     }
 
@@ -155,19 +155,19 @@ mod tests {
     }
 
     #[test]
-    fn a_tripwire_trips_on_its_own_words_and_on_truncation() {
+    fn a_change_detector_sees_its_own_words_and_truncation() {
         let (file, mapping) = mapped(&[7; 4092]);
-        let mut wire =
+        let mut detector =
             crate::memory::ChangeDetector::new(mapping.into(), [9, 4091, 5000].into_iter());
-        let mut trips = |change: &dyn Fn(&File)| {
-            wire.set();
+        let mut detects = |change: &dyn Fn(&File)| {
+            detector.set();
             change(file.as_file());
-            wire.has_changed()
+            detector.has_changed()
         };
-        assert!(!trips(&|file| file.write_all_at(&[1], 100).unwrap()));
-        assert!(trips(&|file| file.write_all_at(&[1], 9).unwrap()));
-        assert!(trips(&|file| file.write_all_at(&[1], 4091).unwrap()));
-        assert!(trips(&|file| file.set_len(0).unwrap()));
+        assert!(!detects(&|file| file.write_all_at(&[1], 100).unwrap()));
+        assert!(detects(&|file| file.write_all_at(&[1], 9).unwrap()));
+        assert!(detects(&|file| file.write_all_at(&[1], 4091).unwrap()));
+        assert!(detects(&|file| file.set_len(0).unwrap()));
     }
 
     #[test]

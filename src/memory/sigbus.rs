@@ -48,7 +48,7 @@ pub struct SigbusGuard(usize);
 
 impl SigbusGuard {
     /// `None` if the table is full or the handler could not be installed.
-    pub fn cover(addresses: Range<usize>) -> Option<Self> {
+    pub fn register(addresses: Range<usize>) -> Option<Self> {
         static INSTALLED: OnceLock<bool> = OnceLock::new();
         if !*INSTALLED.get_or_init(install) {
             return None;
@@ -103,14 +103,14 @@ extern "C" fn on_bus_error(_signal: c_int, info: *mut libc::siginfo_t, _context:
     }
     // SAFETY: this thread's errno is always valid to read and write.
     let errno = unsafe { *libc::__errno_location() };
-    if !patch(address) {
-        step_aside();
+    if !map_zero_page(address) {
+        restore_previous_action();
     }
     // SAFETY: as above.
     unsafe { *libc::__errno_location() = errno };
 }
 
-fn patch(address: usize) -> bool {
+fn map_zero_page(address: usize) -> bool {
     let covers = |slot: &&Slot| {
         let start = slot.start.load(SeqCst);
         // Another thread may be reusing the slot, so `end` only counts if `start` stood.
@@ -134,7 +134,7 @@ fn patch(address: usize) -> bool {
 }
 
 /// Restores the previous action, which gets the fault when the instruction runs again.
-fn step_aside() {
+fn restore_previous_action() {
     if let Some(previous) = PREVIOUS_ACTION.get() {
         // SAFETY: `previous` came from the kernel, and `sigaction` is async-signal-safe.
         unsafe { libc::sigaction(libc::SIGBUS, previous, ptr::null_mut()) };

@@ -20,8 +20,8 @@ impl Buckets {
     /// For bounds that a program chose, which may be negative. `None` unless they are finite and
     /// ascend.
     pub fn published(bounds: Vec<f64>) -> Option<Self> {
-        let is_sound = bounds.iter().all(|it| it.is_finite()) && bounds.is_sorted_by(|a, b| a < b);
-        is_sound.then(|| Self(bounds.into()))
+        let is_valid = bounds.iter().all(|it| it.is_finite()) && bounds.is_sorted_by(|a, b| a < b);
+        is_valid.then(|| Self(bounds.into()))
     }
 
     /// For bounds of our own.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use super::names;
 
 /// Starts the origin of a family that was published under a metric's name.
-const PUBLISHED: &str = "=";
+const PUBLISHED_PREFIX: &str = "=";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
@@ -89,7 +89,7 @@ impl PartialEq for Text {
 }
 
 impl Family {
-    const fn ours(kind: Kind, name: &'static str, help: &'static str) -> Self {
+    const fn builtin(kind: Kind, name: &'static str, help: &'static str) -> Self {
         Self {
             name: Text::Fixed(name),
             kind,
@@ -99,19 +99,19 @@ impl Family {
     }
 
     pub const fn gauge(name: &'static str, help: &'static str) -> Self {
-        Self::ours(Kind::Gauge, name, help)
+        Self::builtin(Kind::Gauge, name, help)
     }
 
     pub const fn counter(name: &'static str, help: &'static str) -> Self {
-        Self::ours(Kind::Counter, name, help)
+        Self::builtin(Kind::Counter, name, help)
     }
 
     pub const fn histogram(name: &'static str, help: &'static str) -> Self {
-        Self::ours(Kind::Histogram, name, help)
+        Self::builtin(Kind::Histogram, name, help)
     }
 
     pub const fn info(name: &'static str, help: &'static str) -> Self {
-        Self::ours(Kind::Info, name, help)
+        Self::builtin(Kind::Info, name, help)
     }
 
     /// A family that a region declares. `origin` tells apart two whose legal names are equal.
@@ -131,13 +131,13 @@ impl Family {
             .filter(|_| kind == Kind::Counter);
         let stem = stem.unwrap_or(name);
         // An empty origin would pass for one of ours.
-        Self::foreign(kind, "", help, &format!("{PUBLISHED}{stem}"))
+        Self::foreign(kind, "", help, &format!("{PUBLISHED_PREFIX}{stem}"))
             .renamed(&names::published_name(stem, true))
     }
 
     /// Whether it has the very name that its program chose.
     pub fn is_as_published(&self) -> bool {
-        self.origin.strip_prefix(PUBLISHED) == Some(&self.name)
+        self.origin.strip_prefix(PUBLISHED_PREFIX) == Some(&self.name)
     }
 
     /// `name` must be legal.
@@ -215,7 +215,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_parting_suffix_goes_before_the_unit_and_never_changes() {
+    fn the_clash_suffix_goes_before_the_unit_and_never_changes() {
         let family = Family::foreign(Kind::Counter, "mono_a_seconds", "", "A/a");
         // FNV-1a of "A/a\xffmono_a_seconds_total\xff", computed with Python.
         assert_eq!(

@@ -32,9 +32,9 @@ pub struct Translation {
     /// The attributes that stand for a label; `None` keeps it.
     pub relabel: fn(&str, &str) -> Option<Attributes>,
     /// A constant attribute.
-    pub flag: Option<(&'static str, bool)>,
+    pub bool_attribute: Option<(&'static str, bool)>,
     /// A family whose value is subtracted.
-    pub less: Option<&'static Family>,
+    pub subtrahend: Option<&'static Family>,
 }
 
 /// Its kind is that of the family, but that a gauge is an up-down counter, and never negative.
@@ -49,8 +49,8 @@ impl Translation {
         Self {
             instrument,
             relabel: |_, _| None,
-            flag: None,
-            less: None,
+            bool_attribute: None,
+            subtrahend: None,
         }
     }
 }

@@ -63,7 +63,7 @@ impl RuleSet {
         let matches = self.indexes.iter().map(|&index| {
             let matched = items
                 .iter_mut()
-                .filter_map(|item| item.follow(index, &self.all[index], schema));
+                .filter_map(|item| item.apply_rule(index, &self.all[index], schema));
             (index, matched.count())
         });
         let matches = matches.collect();
@@ -108,7 +108,7 @@ fn items(schema: &Schema) -> Vec<Item<'_>> {
 
 impl Item<'_> {
     /// `None`, with nothing changed, if the rule does not match or cannot apply.
-    fn follow(&mut self, index: usize, rule: &Rule, schema: &Schema) -> Option<()> {
+    fn apply_rule(&mut self, index: usize, rule: &Rule, schema: &Schema) -> Option<()> {
         let table = &rule.table;
         let name = match rule.is_for_raw {
             true => self.raw?.name.clone(),
@@ -116,16 +116,16 @@ impl Item<'_> {
             false => self.definition.family.full_name(),
         };
         let captures = rule.pattern.captures(&name)?;
-        let has_label = |name: &String| self.definition.labels.iter().find(|it| it.0 == **name);
+        let find_label = |name: &String| self.definition.labels.iter().find(|it| it.0 == **name);
         let mut conditions = table.with_labels.iter();
         if !conditions
-            .all(|(name, pattern)| pattern.matches(has_label(name).map_or("", |it| &it.1)))
+            .all(|(name, pattern)| pattern.matches(find_label(name).map_or("", |it| &it.1)))
         {
             return None;
         }
 
         let mut definition = self.definition.clone();
-        let kind = self.compute(&mut definition, rule, &captures, schema)?;
+        let kind = self.change_computation(&mut definition, rule, &captures, schema)?;
         name_and_label(&mut definition, kind, rule, &captures);
         let before = std::mem::replace(&mut self.definition, definition);
         if table.name.is_some() || kind != before.family.kind() || !table.labels.is_empty() {
@@ -141,7 +141,7 @@ impl Item<'_> {
     }
 
     /// Changes how the value is computed, and returns its kind.
-    fn compute(
+    fn change_computation(
         &self,
         definition: &mut SeriesDefinition,
         rule: &Rule,
@@ -159,12 +159,12 @@ impl Item<'_> {
             };
             let (total, mut raw) = (self.raw?, schema.raw.iter());
             let count = raw.find(|raw| raw.name == name && labels(raw) == labels(total))?;
-            join(definition, total, count);
+            make_histogram(definition, total, count);
             kind = Kind::Histogram;
         } else if let Some(wanted) = table.kind.map(Kind::from) {
             match (kind, wanted, self.raw) {
                 (Kind::Histogram | Kind::Info, ..) => return None,
-                (Kind::Gauge, Kind::Counter, Some(raw)) => accumulate(definition, raw),
+                (Kind::Gauge, Kind::Counter, Some(raw)) => make_counter(definition, raw),
                 _ => {}
             }
             kind = wanted;
@@ -183,7 +183,7 @@ impl Item<'_> {
     }
 }
 
-fn join(definition: &mut SeriesDefinition, total: &RawCounter, count: &RawCounter) {
+fn make_histogram(definition: &mut SeriesDefinition, total: &RawCounter, count: &RawCounter) {
     let (totals, counts) = (total.cells.clone(), count.cells.clone());
     definition.watched = [&totals[..], &counts[..]].concat();
     definition.id ^= names::stable_hash([count.name.as_str()]);
@@ -200,7 +200,7 @@ fn join(definition: &mut SeriesDefinition, total: &RawCounter, count: &RawCounte
 }
 
 /// A level is read from one of a counter's cells and only on a scrape; a total is neither.
-fn accumulate(definition: &mut SeriesDefinition, raw: &RawCounter) {
+fn make_counter(definition: &mut SeriesDefinition, raw: &RawCounter) {
     definition.watched.clone_from(&raw.cells);
     if raw.cells.len() > 1 {
         let cells = raw.cells.clone();
@@ -272,7 +272,7 @@ fn drop_conflicts(mut items: Vec<Item<'_>>, problems: &mut Vec<Problem>) -> Vec<
             definition.family = first.clone();
         }
         let is_new = seen.insert(definition.key());
-        let fault = match named_by {
+        let conflict = match named_by {
             Some(_) if names::is_reserved(&name) => "a name that is the exporter's own",
             Some(_) if !is_new => "the name and labels of another",
             _ => {
@@ -285,7 +285,7 @@ fn drop_conflicts(mut items: Vec<Item<'_>>, problems: &mut Vec<Problem>) -> Vec<
             problems.push(Problem::new(
                 Reason::RuleConflict,
                 format!(
-                    "[[rule]] number {number} gives a series {fault}, {name}, so it is left out"
+                    "[[rule]] number {number} gives a series {conflict}, {name}, so it is left out"
                 ),
                 "put a capture in the rule's name or labels, or narrow its pattern",
             ));

@@ -27,30 +27,30 @@ impl TryFrom<String> for LabelName {
 
     fn try_from(name: String) -> Result<Self, String> {
         let is_legal =
-            name.starts_with(|c: char| c.is_ascii_alphabetic()) && name.chars().all(is_word);
+            name.starts_with(|c: char| c.is_ascii_alphabetic()) && name.chars().all(is_name_char);
         match name.as_str() {
             _ if !is_legal => Err(format!(
                 "`{name}` is no label name; use letters, digits and `_`, starting with a letter"
             )),
-            "le" | "quantile" => Err(taken(&name, "belongs to histograms")),
+            "le" | "quantile" => Err(reserved_label_error(&name, "belongs to histograms")),
             _ => Ok(Self(name)),
         }
     }
 }
 
 impl LabelName {
-    fn refuse_identity(&self) -> Result<(), String> {
+    fn check_not_identity(&self) -> Result<(), String> {
         match IdentityLabel::is_reserved(&self.0) {
-            true => Err(taken(&self.0, "identifies a target")),
+            true => Err(reserved_label_error(&self.0, "identifies a target")),
             false => Ok(()),
         }
     }
 }
 
-fn taken(name: &str, why: &str) -> String {
+fn reserved_label_error(name: &str, why: &str) -> String {
     format!("the label `{name}` {why}; choose another name, such as `app_{name}`")
 }
 
-fn is_word(c: char) -> bool {
+fn is_name_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }

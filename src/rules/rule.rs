@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::pattern::Pattern;
 use super::selector::Selector;
 use super::template::Template;
-use super::{LabelName, is_word};
+use super::{LabelName, is_name_char};
 use crate::model::{Buckets, Kind, names};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -70,8 +70,8 @@ impl TryFrom<Template> for MetricName {
     type Error = &'static str;
 
     fn try_from(template: Template) -> Result<Self, Self::Error> {
-        let name = template.outline();
-        if !name.starts_with(|c: char| c.is_ascii_alphabetic()) || !name.chars().all(is_word) {
+        let name = template.with_placeholders();
+        if !name.starts_with(|c: char| c.is_ascii_alphabetic()) || !name.chars().all(is_name_char) {
             Err("this is no metric name; use letters, digits and `_`, starting with a letter")
         } else if names::is_reserved(&name) {
             Err("`shm_target_` and `shm_exporter_` are the exporter's own; choose another prefix")
@@ -89,7 +89,7 @@ impl TryFrom<LabelName> for SeriesLabel {
     type Error = String;
 
     fn try_from(name: LabelName) -> Result<Self, String> {
-        name.refuse_identity().map(|()| Self(name.0))
+        name.check_not_identity().map(|()| Self(name.0))
     }
 }
 
@@ -137,7 +137,7 @@ impl TryFrom<Table> for Rule {
             || table.scale.is_some()
             || table.buckets.is_some();
         let is_plain = matches!(table.kind, Some(Type::Counter | Type::Gauge));
-        let fault = if table.action == Some(Action::Drop) && edits {
+        let error = if table.action == Some(Action::Drop) && edits {
             "a rule that drops can change nothing; remove `action`, or the other settings"
         } else if !is_for_raw && !edits && table.action.is_none() {
             "this rule does nothing; add `action = \"drop\"`, or a setting such as `name`"
@@ -154,7 +154,7 @@ impl TryFrom<Table> for Rule {
                 table,
             });
         };
-        Err(fault.into())
+        Err(error.into())
     }
 }
 

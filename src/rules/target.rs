@@ -8,7 +8,7 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
 
 use super::selector::Selector;
-use super::{LabelName, taken};
+use super::{LabelName, reserved_label_error};
 use crate::model::{Lookup, TargetInfo, label, names};
 
 /// Dashboards depend on these, so the series that have them must keep them.
@@ -60,9 +60,12 @@ impl TryFrom<LabelName> for TargetLabel {
             "namespace" | "pod" | "container" | "unit" => {}
             "process_name" => return Err("set `name` instead of the label `process_name`".into()),
             other if SERIES_LABELS.contains(&other) => {
-                return Err(taken(other, "is on some of the exporter's own series"));
+                return Err(reserved_label_error(
+                    other,
+                    "is on some of the exporter's own series",
+                ));
             }
-            _ => name.refuse_identity()?,
+            _ => name.check_not_identity()?,
         }
         Ok(Self(name.0))
     }

@@ -52,7 +52,7 @@ impl Template {
     }
 
     /// With `x` for each capture.
-    pub fn outline(&self) -> String {
+    pub fn with_placeholders(&self) -> String {
         self.render(|_, text| text.push('x'))
     }
 
@@ -69,13 +69,18 @@ impl Template {
     }
 
     /// `spell` is applied to each capture.
-    pub fn expand(&self, captures: &Captures<'_>, unit: &str, spell: fn(&str) -> String) -> String {
+    pub fn expand(
+        &self,
+        captures: &Captures<'_>,
+        unit: &str,
+        convert: fn(&str) -> String,
+    ) -> String {
         self.render(|group, text| {
             let found = group
                 .parse()
                 .map_or_else(|_| captures.name(group), |index| captures.get(index));
             match found {
-                Some(found) => text.push_str(&spell(found.as_str())),
+                Some(found) => text.push_str(&convert(found.as_str())),
                 None if group == UNIT && !text.ends_with(unit) => text.push_str(unit),
                 None => {}
             }

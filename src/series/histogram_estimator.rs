@@ -24,7 +24,7 @@ pub struct HistogramEstimator {
     /// What has been observed so far.
     baseline: Option<SumCount>,
     /// The part of the total that is left out of the sum.
-    origin: i64,
+    total_offset: i64,
     /// A reading that lacks part of its operation. If the next is the same, none is coming.
     waiting: Option<SumCount>,
     histogram: Arc<Distribution>,
@@ -37,7 +37,7 @@ impl HistogramEstimator {
             config,
             total: Counter::default(),
             baseline: None,
-            origin: 0,
+            total_offset: 0,
             waiting: None,
         }
     }
@@ -63,13 +63,13 @@ impl HistogramEstimator {
             ..read
         };
         if self.baseline.is_none() && !self.config.counts_the_past {
-            (self.baseline, self.origin) = (Some(read), total);
+            (self.baseline, self.total_offset) = (Some(read), total);
         }
         let baseline = *self.baseline.get_or_insert_default();
-        if self.account(baseline, read) {
+        if self.observe_growth(baseline, read) {
             self.baseline = Some(read);
         }
-        let sum = self.config.scale.of((total - self.origin) as f64);
+        let sum = self.config.scale.of((total - self.total_offset) as f64);
         if self.histogram.sum != sum {
             Arc::make_mut(&mut self.histogram).sum = sum;
         }
@@ -79,8 +79,8 @@ impl HistogramEstimator {
     /// A program may reset only one of the two. What the other holds is then no news.
     fn reset(&mut self, total: i64, count: i64) {
         let mut baseline = self.baseline.unwrap_or_default();
-        if total < baseline.total.max(self.origin) {
-            (baseline.total, baseline.early, self.origin) = (0, 0, 0);
+        if total < baseline.total.max(self.total_offset) {
+            (baseline.total, baseline.early, self.total_offset) = (0, 0, 0);
         }
         if count < baseline.count {
             baseline.count = 0;
@@ -90,15 +90,15 @@ impl HistogramEstimator {
     }
 
     /// False if the growth since `baseline` must wait for the other half of its pair.
-    fn account(&mut self, baseline: SumCount, read: SumCount) -> bool {
+    fn observe_growth(&mut self, baseline: SumCount, read: SumCount) -> bool {
         let (operations, growth) = (read.count - baseline.count, read.total - baseline.total);
         let has_ended = growth > read.early.saturating_sub(baseline.early).max(0);
         let has_waited = self.waiting.take() == Some(read);
         if operations == 0 || (!has_ended && !self.config.may_be_zero) {
             return false;
         }
-        let is_whole = has_ended && read.latest.is_none_or(|latest| latest <= growth);
-        if !is_whole && !has_waited {
+        let is_complete = has_ended && read.latest.is_none_or(|latest| latest <= growth);
+        if !is_complete && !has_waited {
             self.waiting = Some(read);
             return false;
         }

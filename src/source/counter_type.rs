@@ -23,7 +23,7 @@ pub enum Meaning {
 
 impl Meaning {
     /// Whether the counter's base is part of its own series.
-    pub fn absorbs_its_base(self) -> bool {
+    pub fn includes_its_base(self) -> bool {
         matches!(
             self,
             Self::Fraction | Self::TimePerOperation | Self::ItemsPerOperation

@@ -49,7 +49,7 @@ impl WindowsCounter<'_> {
         base: Option<&[CounterId]>,
     ) -> SeriesDefinition {
         let (meaning, seconds) = (self.declared.meaning, Scale::per(self.ticks_per_second));
-        let base = base.filter(|_| meaning.absorbs_its_base());
+        let base = base.filter(|_| meaning.includes_its_base());
         let raw = reader(cells, meaning);
         let computation = match (meaning, base.map(|cells| reader(cells, meaning))) {
             (Meaning::Fraction, Some(whole)) => Computation::Formula(formula(move |row| {

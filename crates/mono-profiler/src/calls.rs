@@ -38,7 +38,7 @@ fn with_frames<T>(work: impl FnOnce(&mut Vec<Frame>) -> Option<T>) -> Option<T> 
 #[inline]
 pub fn enter(methods: &'static Methods, method: Method, context: Option<Context>) -> Option<()> {
     let probe = methods.find(method)?;
-    methods.note_entry(probe);
+    methods.count_first_entry(probe);
     let values = probe.capture.on_enter(context);
     with_frames(|frames| {
         if frames.len() == MAX_DEPTH {

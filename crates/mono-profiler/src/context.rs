@@ -1,7 +1,7 @@
 //! Turns an argument, the result or the class of `this` into labels.
 
 use crate::mono::{Context, Method, Scalar};
-use crate::options::Wish;
+use crate::options::Request;
 
 pub const LABELS: [&str; 3] = ["argument", "class", "result"];
 pub const OVERFLOW: &str = "overflow";
@@ -20,13 +20,16 @@ pub struct Capture {
 
 impl Capture {
     /// Also returns why any wish cannot be met.
-    pub fn plan<'a>(method: Method, wishes: impl Iterator<Item = &'a Wish>) -> (Self, Vec<String>) {
+    pub fn plan<'a>(
+        method: Method,
+        requests: impl Iterator<Item = &'a Request>,
+    ) -> (Self, Vec<String>) {
         const TYPES: &str = "a bool, char, integer, enum or string";
-        let (mut capture, mut faults) = (Self::default(), Vec::new());
-        for wish in wishes.filter(|&wish| *wish != Wish::Time) {
+        let (mut capture, mut warnings) = (Self::default(), Vec::new());
+        for request in requests.filter(|&request| *request != Request::Time) {
             let signature = method.signature();
-            let fault = match wish {
-                Wish::Argument(which) if capture.argument.is_none() => {
+            let warning = match request {
+                Request::Argument(which) if capture.argument.is_none() => {
                     let mut parameters =
                         (0..).zip(signature.into_iter().flat_map(|it| it.parameters));
                     let chosen = parameters.find(|(position, (name, _))| {
@@ -36,21 +39,23 @@ impl Capture {
                     (capture.argument.insert(plan).is_none())
                         .then(|| format!("it has no argument {which} that is {TYPES}"))
                 }
-                Wish::This => (capture
+                Request::This => (capture
                     .class
                     .insert(signature.filter(|it| it.has_object).map(drop))
                     .is_none())
                 .then(|| "it is static, or a struct's".into()),
-                Wish::Result => (capture
+                Request::Result => (capture
                     .result
                     .insert(signature.and_then(|it| it.result))
                     .is_none())
                 .then(|| format!("its result is not {TYPES}")),
-                Wish::Argument(_) | Wish::Time => None,
+                Request::Argument(_) | Request::Time => None,
             };
-            faults.extend(fault.map(|fault| format!("{fault}, so the label says {UNAVAILABLE}")));
+            warnings.extend(
+                warning.map(|warning| format!("{warning}, so the label says {UNAVAILABLE}")),
+            );
         }
-        (capture, faults)
+        (capture, warnings)
     }
 
     /// Whether Mono must pass a context on entering, and on leaving.

@@ -84,10 +84,10 @@ pub fn begin_compiling(method: Method) {
 /// Mono also reports the end for methods that it only loaded. For an internal call, the
 /// interpreter reports that of its wrapper.
 pub fn end_compiling(method: Method) {
-    let stands_in = method.is_generated() && mono::is_interpreting();
+    let is_wrapper = method.is_generated() && mono::is_interpreting();
     COMPILING.with_borrow_mut(|stack| {
         let position = stack.iter().rposition(|&(begun, _)| begun == method);
-        let position = position.or(stack.len().checked_sub(1).filter(|_| stands_in))?;
+        let position = position.or(stack.len().checked_sub(1).filter(|_| is_wrapper))?;
         let (_, started) = stack.drain(position..).next().filter(|_| position == 0)?;
         COMPILING_THREADS.fetch_sub(1, Relaxed);
         TIMERS

@@ -12,7 +12,7 @@ use crate::thread_cpu_time;
 
 const PERIOD: Duration = Duration::from_secs(1);
 /// Measuring walks the heap under the collector's lock, so it may take only this part of the time.
-const REST_FACTOR: u32 = 200;
+const SLEEP_FACTOR: u32 = 200;
 
 static IS_STOPPING: AtomicBool = AtomicBool::new(false);
 static IN_MONO: Mutex<()> = Mutex::new(());
@@ -43,7 +43,7 @@ fn run() {
         for (metric, bytes) in metrics.iter().zip(sizes) {
             metric.gauge().set(bytes as f64);
         }
-        std::thread::sleep(PERIOD.max(thread_cpu_time().saturating_sub(started) * REST_FACTOR));
+        std::thread::sleep(PERIOD.max(thread_cpu_time().saturating_sub(started) * SLEEP_FACTOR));
     }
 }
 

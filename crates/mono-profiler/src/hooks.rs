@@ -13,7 +13,7 @@ use crate::calls::{self, Ending};
 use crate::methods::Methods;
 use crate::mono::{self, Context, JitInfo, Method};
 use crate::options::{Options, Ticks};
-use crate::{complain, events, heap, samples, ticks};
+use crate::{events, heap, samples, ticks, warn};
 
 type State = *mut c_void;
 
@@ -45,12 +45,12 @@ pub unsafe extern "C" fn mono_profiler_init_shm(description: *const c_char) {
     // SAFETY: the text ends in NUL.
     let text =
         NonNull::new(description.cast_mut()).map(|it| unsafe { CStr::from_ptr(it.as_ptr()) });
-    shielded(|| {
+    catch_panic(|| {
         let options = &mut OPTIONS.lock();
-        let faults = options.add(&text.unwrap_or_default().to_string_lossy());
-        faults.into_iter().for_each(complain);
+        let warnings = options.add(&text.unwrap_or_default().to_string_lossy());
+        warnings.into_iter().for_each(warn);
         if let Err(missing) = start(options) {
-            complain(format_args!(
+            warn(format_args!(
                 "this runtime lacks {missing}, so the module is off; it needs Mono 5.6 or later"
             ));
         }
@@ -91,7 +91,7 @@ fn start(options: &mut Options) -> Result<(), &'static str> {
             || profiler!(set_sample_mode(handle => State, WALL_CLOCK => c_int, ticks::PER_SECOND => u32) -> c_int)
                 == 0
         {
-            complain("another profiler has Mono's sampler, so ticks=thread is used");
+            warn("another profiler has Mono's sampler, so ticks=thread is used");
             options.ticks = Ticks::Thread;
             return Ok(());
         }
@@ -104,7 +104,7 @@ fn start(options: &mut Options) -> Result<(), &'static str> {
     Ok(())
 }
 
-fn shielded<T: Default>(work: impl FnOnce() -> T) -> T {
+fn catch_panic<T: Default>(work: impl FnOnce() -> T) -> T {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_default()
 }
 
@@ -112,7 +112,7 @@ extern "C" fn filter(_: State, method: Option<Method>) -> c_int {
     const ENTER_LEAVE_TAIL_CALL_AND_THROW: c_int = 2 | 8 | 32 | 64;
     const CONTEXT_ON_ENTER: c_int = 4;
     const CONTEXT_ON_LEAVE: c_int = 16;
-    let probe = shielded(|| METHODS.consider(method?));
+    let probe = catch_panic(|| METHODS.select(method?));
     probe.map_or(0, |probe| {
         let [on_enter, on_leave] = probe.capture.needs().map(c_int::from);
         ENTER_LEAVE_TAIL_CALL_AND_THROW
@@ -122,53 +122,53 @@ extern "C" fn filter(_: State, method: Option<Method>) -> c_int {
 }
 
 extern "C" fn enter(_: State, method: Option<Method>, context: Option<Context>) {
-    shielded(|| calls::enter(&METHODS, method?, context));
+    catch_panic(|| calls::enter(&METHODS, method?, context));
 }
 
 extern "C" fn leave(_: State, method: Option<Method>, context: Option<Context>) {
-    shielded(|| calls::leave(&METHODS, method?, Ending::Return(context)));
+    catch_panic(|| calls::leave(&METHODS, method?, Ending::Return(context)));
 }
 
 extern "C" fn tail_call(_: State, method: Option<Method>, _target: State) {
-    shielded(|| calls::leave(&METHODS, method?, Ending::Return(None)));
+    catch_panic(|| calls::leave(&METHODS, method?, Ending::Return(None)));
 }
 
 extern "C" fn exception_leave(_: State, method: Option<Method>, _exception: State) {
-    shielded(|| calls::leave(&METHODS, method?, Ending::Throw));
+    catch_panic(|| calls::leave(&METHODS, method?, Ending::Throw));
 }
 
 extern "C" fn gc_event(_: State, event: c_int, generation: u32, _is_serial: c_int) {
-    shielded(|| events::on_gc(event, generation));
+    catch_panic(|| events::on_gc(event, generation));
 }
 
 extern "C" fn jit_begin(_: State, method: Option<Method>) {
-    shielded(|| method.map(events::begin_compiling));
+    catch_panic(|| method.map(events::begin_compiling));
 }
 
 extern "C" fn jit_failed(_: State, method: Option<Method>) {
-    shielded(|| method.map(events::end_compiling));
+    catch_panic(|| method.map(events::end_compiling));
 }
 
 extern "C" fn jit_done(_: State, method: Option<Method>, info: Option<JitInfo>) {
-    shielded(|| method.map(events::end_compiling));
-    shielded(|| info.map(|info| samples::note_code(info.code(), ticks::State::Compiled)));
+    catch_panic(|| method.map(events::end_compiling));
+    catch_panic(|| info.map(|info| samples::note_code(info.code(), ticks::State::Compiled)));
 }
 
 extern "C" fn code_buffer(_: State, start: usize, size: u64, kind: c_int, _data: State) {
     const METHOD: c_int = 0;
     if kind != METHOD {
-        shielded(|| samples::note_code(start..start + size as usize, ticks::State::Stub));
+        catch_panic(|| samples::note_code(start..start + size as usize, ticks::State::Stub));
     }
 }
 
 extern "C" fn sample_hit(_: State, address: *const u8, signal_context: State) {
     // SAFETY: Mono calls this from its signal handler, with where the thread was interrupted.
-    shielded(|| unsafe { samples::record(address, signal_context) });
+    catch_panic(|| unsafe { samples::record(address, signal_context) });
 }
 
 extern "C" fn initialized(_: State) {
     static ONCE: Once = Once::new();
-    shielded(|| {
+    catch_panic(|| {
         ONCE.call_once(|| {
             let is_interpreting = mono::is_interpreting();
             samples::set_interpreting(is_interpreting);
@@ -179,5 +179,5 @@ extern "C" fn initialized(_: State) {
 }
 
 extern "C" fn shutting_down(_: State) {
-    shielded(heap::stop);
+    catch_panic(heap::stop);
 }

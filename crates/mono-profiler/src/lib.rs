@@ -26,12 +26,12 @@ use rustix::time::{ClockId, clock_gettime};
 use shm_counters::write_line;
 
 /// A wide pattern can have the same fault in thousands of methods.
-fn complain(message: impl std::fmt::Display) {
-    const MOST: usize = 20;
+fn warn(message: impl std::fmt::Display) {
+    const MAX_MESSAGES: usize = 20;
     static COUNT: AtomicUsize = AtomicUsize::new(0);
     match COUNT.fetch_add(1, Relaxed) {
-        ..MOST => write_line(format_args!("mono-profiler-shm: {message}")),
-        MOST => write_line(format_args!(
+        ..MAX_MESSAGES => write_line(format_args!("mono-profiler-shm: {message}")),
+        MAX_MESSAGES => write_line(format_args!(
             "mono-profiler-shm: further messages are left out"
         )),
         _ => {}
@@ -40,7 +40,7 @@ fn complain(message: impl std::fmt::Display) {
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) {
     if let Err(error) = std::thread::Builder::new().name(name.into()).spawn(work) {
-        complain(format_args!(
+        warn(format_args!(
             "cannot start the thread {name}, so its series are missing: {error}"
         ));
     }

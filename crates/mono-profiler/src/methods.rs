@@ -8,13 +8,13 @@ use std::sync::{Once, OnceLock};
 use parking_lot::{Mutex, RwLock};
 use shm_counters::{Counter, Metric, Timer};
 
-use crate::complain;
 use crate::context::{Capture, LABELS, OVERFLOW, Values};
 use crate::mono::Method;
-use crate::options::{MOST_METHODS, Options};
+use crate::options::{MAX_METHODS, Options};
+use crate::warn;
 
 /// A generic method takes a slot for each value type, so there are more than methods.
-const SLOTS: usize = 4 * MOST_METHODS;
+const SLOTS: usize = 4 * MAX_METHODS;
 const LONGEST_SEARCH: usize = 64;
 
 pub struct Methods {
@@ -52,7 +52,7 @@ pub struct Series {
 
 impl Methods {
     pub fn new(options: Options) -> Self {
-        let room = |size| {
+        let capacity = |size| {
             if options.selections.is_empty() {
                 0
             } else {
@@ -63,8 +63,8 @@ impl Methods {
             matched(&selection.pattern.text).gauge();
         }
         Self {
-            slots: (0..room(SLOTS)).map(|_| Slot::default()).collect(),
-            probes: (0..room(options.max_methods)).map(|_| OnceLock::new()).collect(),
+            slots: (0..capacity(SLOTS)).map(|_| Slot::default()).collect(),
+            probes: (0..capacity(options.max_methods)).map(|_| OnceLock::new()).collect(),
             indexes: Mutex::default(),
             counted: Mutex::default(),
             unpaired_events: Metric::new("mono_profiler_unpaired_events")
@@ -76,19 +76,19 @@ impl Methods {
     }
 
     /// Mono asks many times about one method, and may have given its address to another since.
-    pub fn consider(&self, method: Method) -> Option<&Probe> {
+    pub fn select(&self, method: Method) -> Option<&Probe> {
         if self.options.selections.is_empty() || method.is_generated() {
             return None;
         }
         let name = method.name();
         self.options.selecting(&name).next()?;
-        let wishes = self.options.selecting(&name).map(|it| &it.wish);
-        let (capture, faults) = Capture::plan(method, wishes);
-        let probe = self.admit(method, (name, capture), &faults);
+        let requests = self.options.selecting(&name).map(|it| &it.request);
+        let (capture, warnings) = Capture::plan(method, requests);
+        let probe = self.insert(method, (name, capture), &warnings);
         if probe.is_none() {
             self.is_over_limit.call_once(|| {
                 let limit = self.options.max_methods;
-                complain(format_args!("the patterns match over {limit} methods, and the rest are not timed; narrow them, or raise max_methods"));
+                warn(format_args!("the patterns match over {limit} methods, and the rest are not timed; narrow them, or raise max_methods"));
                 Metric::new("mono_profiler_method_limit_reached")
                     .help("1 once a selected method is not timed, because of max_methods.")
                     .gauge()
@@ -98,15 +98,20 @@ impl Methods {
         probe
     }
 
-    fn admit(&self, method: Method, key: (String, Capture), faults: &[String]) -> Option<&Probe> {
+    fn insert(
+        &self,
+        method: Method,
+        key: (String, Capture),
+        warnings: &[String],
+    ) -> Option<&Probe> {
         let mut indexes = self.indexes.lock();
         let slot = self.search(method)?;
         let index = indexes.get(&key).copied().unwrap_or(indexes.len());
         let probe = self.probes.get(index)?.get_or_init(|| {
             let (name, capture) = key.clone();
-            faults
+            warnings
                 .iter()
-                .for_each(|fault| complain(format_args!("{name}: {fault}")));
+                .for_each(|warning| warn(format_args!("{name}: {warning}")));
             indexes.insert(key, index);
             Box::new(Probe {
                 name,
@@ -141,7 +146,7 @@ impl Methods {
     /// A method counts as matched when it is first entered: Mono also asks about precompiled ones,
     /// whose calls it never reports.
     #[inline]
-    pub fn note_entry(&self, probe: &Probe) {
+    pub fn count_first_entry(&self, probe: &Probe) {
         probe.is_counted.call_once(|| {
             if self.counted.lock().insert(probe.name.clone()) {
                 let patterns = self

@@ -173,7 +173,7 @@ impl Context {
         unsafe {
             take(
                 (api().profiler_call_context_get_argument)(self, position),
-                |it| show(it, scalar),
+                |it| format_value(it, scalar),
             )
         }
     }
@@ -182,7 +182,7 @@ impl Context {
         // SAFETY: as above.
         unsafe {
             take((api().profiler_call_context_get_result)(self), |it| {
-                show(it, scalar)
+                format_value(it, scalar)
             })
         }
     }
@@ -297,7 +297,7 @@ unsafe fn take(buffer: Pointer, read: impl FnOnce(Pointer) -> String) -> Option<
 
 /// # Safety
 /// `buffer` holds a value of that type.
-unsafe fn show(buffer: Pointer, scalar: Scalar) -> String {
+unsafe fn format_value(buffer: Pointer, scalar: Scalar) -> String {
     /// In UTF-16 units. A longer string is cut.
     const LONGEST: usize = 100;
     // SAFETY: each read is of the value's own size. The frame keeps a string in place.

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 const KNOWN: &str =
     "include, exclude, argument, result, this, buckets, max_methods, max_values and ticks";
-pub const MOST_METHODS: usize = 8192;
+pub const MAX_METHODS: usize = 8192;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Options {
@@ -26,12 +26,12 @@ pub enum Ticks {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Selection {
     pub pattern: Pattern,
-    pub wish: Wish,
+    pub request: Request,
 }
 
 /// What is wanted of a method. Every wish has it timed.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Wish {
+pub enum Request {
     Time,
     /// By its name, or its position from 0.
     Argument(String),
@@ -63,7 +63,7 @@ impl Options {
     /// `description` starts with the module's name. Returns a message for each option that is bad.
     pub fn add(&mut self, description: &str) -> Vec<String> {
         let (_, list) = description.split_once(':').unwrap_or_default();
-        let (mut faults, mut previous) = (Vec::new(), "");
+        let (mut warnings, mut previous) = (Vec::new(), "");
         for option in list.split(',').map(str::trim).filter(|it| !it.is_empty()) {
             // In `include=A:B,C:D`, the second pattern goes on with the list.
             let (key, value) = match option.split_once('=') {
@@ -73,34 +73,34 @@ impl Options {
             };
             previous = key;
             if let Err(remedy) = self.set(key, value) {
-                faults.push(format!("ignoring the option {option:?}: {remedy}"));
+                warnings.push(format!("ignoring the option {option:?}: {remedy}"));
             }
         }
-        faults
+        warnings
     }
 
     fn set(&mut self, key: &str, value: &str) -> Result<(), String> {
-        let mut select = |pattern: &str, wish| {
+        let mut select = |pattern: &str, request| {
             let pattern = pattern.parse()?;
-            self.selections.push(Selection { pattern, wish });
+            self.selections.push(Selection { pattern, request });
             Ok(())
         };
         match key {
-            "include" => return select(value, Wish::Time),
-            "result" => return select(value, Wish::Result),
-            "this" => return select(value, Wish::This),
+            "include" => return select(value, Request::Time),
+            "result" => return select(value, Request::Result),
+            "this" => return select(value, Request::This),
             "argument" => {
                 let (pattern, which) = (value.rsplit_once('@'))
                     .filter(|(_, which)| !which.is_empty())
                     .ok_or("add the argument's name or position, as in Type:Method@0")?;
-                return select(pattern, Wish::Argument(which.into()));
+                return select(pattern, Request::Argument(which.into()));
             }
             "exclude" => self.exclusions.push(value.parse()?),
             "buckets" => {
                 self.buckets =
                     buckets(value).ok_or("give up to 100 ascending seconds, as in 0.001/0.01/1")?
             }
-            "max_methods" => self.max_methods = number(value, MOST_METHODS)?,
+            "max_methods" => self.max_methods = number(value, MAX_METHODS)?,
             "max_values" => self.max_values = number(value, 10_000)?,
             "ticks" => {
                 self.ticks = match value {
@@ -116,7 +116,7 @@ impl Options {
     }
 
     pub fn wants_context(&self) -> bool {
-        self.selections.iter().any(|it| it.wish != Wish::Time)
+        self.selections.iter().any(|it| it.request != Request::Time)
     }
 
     pub fn selecting<'a>(&'a self, method: &'a str) -> impl Iterator<Item = &'a Selection> {
@@ -208,10 +208,10 @@ mod tests {
     #[test]
     fn a_bad_option_costs_only_itself() {
         let mut options = Options::default();
-        let faults = options
+        let warnings = options
             .add("shm:include=A:*,B:C,,inclde=D:E,max_values=0,argument=F:G,exclude=A:X,include=H");
-        assert_eq!(faults.len(), 4, "{faults:?}");
-        assert!(faults[0].contains("\"inclde=D:E\": the options are include"));
+        assert_eq!(warnings.len(), 4, "{warnings:?}");
+        assert!(warnings[0].contains("\"inclde=D:E\": the options are include"));
         let selected = ["A:Y", "A:X", "B:C", "D:E"].map(|it| options.selecting(it).count());
         assert_eq!((selected, options.max_values), ([1, 0, 1, 0], 50));
     }

@@ -91,7 +91,7 @@ pub unsafe fn record(address: *const u8, signal_context: *mut c_void) {
         1
     }
     // SAFETY: the thread was running the code at `address`.
-    if !has_worked() && unsafe { is_at_system_call(address) } {
+    if !has_used_cpu() && unsafe { is_at_system_call(address) } {
         return SAW_IDLE.store(true, Relaxed);
     }
     let mut is_interpreted = None;
@@ -106,7 +106,7 @@ pub unsafe fn record(address: *const u8, signal_context: *mut c_void) {
 }
 
 /// False if another thread has taken this one's place in the table.
-fn has_worked() -> bool {
+fn has_used_cpu() -> bool {
     const TIME_BITS: u32 = 42;
     let id = rustix::thread::gettid().as_raw_nonzero().get() as u64;
     let now = id << TIME_BITS | (crate::thread_cpu_time().as_nanos() as u64 % (1 << TIME_BITS));

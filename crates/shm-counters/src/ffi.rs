@@ -45,12 +45,12 @@ impl Labels {
 }
 
 /// A panic gives the handle that does nothing.
-fn shielded<T: Default>(work: impl FnOnce() -> T) -> T {
+fn catch_panic<T: Default>(work: impl FnOnce() -> T) -> T {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_default()
 }
 
 fn with_metric<T: Default>(raw: Option<&RawMetric>, work: impl FnOnce(&Metric<'_>) -> T) -> T {
-    shielded(|| {
+    catch_panic(|| {
         let Some(raw) = raw else {
             return work(&Metric::new(""));
         };
@@ -64,7 +64,7 @@ fn with_metric<T: Default>(raw: Option<&RawMetric>, work: impl FnOnce(&Metric<'_
 
 #[unsafe(no_mangle)]
 extern "C" fn shm_set_program(name: Text) {
-    shielded(|| crate::set_program(&name.read()));
+    catch_panic(|| crate::set_program(&name.read()));
 }
 
 #[unsafe(no_mangle)]
@@ -111,7 +111,7 @@ extern "C" fn shm_perf_register(
     base_of: Text,
     ticks_per_second: f64,
 ) -> PerformanceCounter {
-    shielded(|| {
+    catch_panic(|| {
         let windows_type = WindowsType {
             category: &category.read(),
             code,
@@ -128,7 +128,7 @@ extern "C" fn shm_perf_register(
 
 #[unsafe(no_mangle)]
 extern "C" fn shm_perf_remove(category: Text, name: Text, instance: Text, code: u32) {
-    shielded(|| {
+    catch_panic(|| {
         let windows_type = WindowsType {
             category: &category.read(),
             code,

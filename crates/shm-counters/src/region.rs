@@ -43,22 +43,23 @@ impl Region {
         let tag = RandomState::new().hash_one(pid) as u32;
         let name = format!("{FILE_PREFIX}{pid}.{tag:08x}");
         let path = std::path::absolute(directory.join(&name))?;
-        let draft = path.with_file_name(name + UNFINISHED);
+        let unfinished_path = path.with_file_name(name + UNFINISHED);
         let file = (File::options().read(true).write(true).create_new(true))
             .mode(0o640)
-            .open(&draft)?;
+            .open(&unfinished_path)?;
         // If the program has closed its standard output, what it prints must not land here.
         let file = rustix::io::fcntl_dupfd_cloexec(file, 3).map(File::from);
-        let file = file.inspect_err(|_| drop(fs::remove_file(&draft)))?;
+        let file = file.inspect_err(|_| drop(fs::remove_file(&unfinished_path)))?;
         let created = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
         let finish = || {
             rustix::fs::flock(&file, FlockOperation::NonBlockingLockExclusive)?;
             allocate(&file, capacity)?;
             file.write_all_at(&format::header(capacity, pid, created, program), 0)?;
-            fs::rename(&draft, &path)?;
+            fs::rename(&unfinished_path, &path)?;
             map(&file, capacity as usize)
         };
-        let words = finish().inspect_err(|_| drop([&draft, &path].map(fs::remove_file)))?;
+        let words =
+            finish().inspect_err(|_| drop([&unfinished_path, &path].map(fs::remove_file)))?;
         Ok(Self {
             path,
             words,

@@ -155,7 +155,7 @@ impl Registry {
         let executable = || Some(std::env::current_exe().ok()?.file_name()?.to_str()?.into());
         let program = self.program.clone().or_else(executable).unwrap_or_default();
         crate::sweep::sweep(&directory);
-        let complain = |error: &_| {
+        let report_error = |error: &_| {
             report(
                 Cause::NoRegion,
                 format_args!(
@@ -164,7 +164,7 @@ impl Registry {
             );
         };
         Region::create(&directory, size(), &program)
-            .inspect_err(complain)
+            .inspect_err(report_error)
             .ok()
     }
 }

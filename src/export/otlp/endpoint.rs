@@ -27,13 +27,13 @@ impl TryFrom<String> for Endpoint {
                 "the URL holds a user or password; send them in an authorization header instead",
             );
         }
-        let has_sound_port = authority
+        let has_valid_port = authority
             .port_u16()
             .map_or(authority.as_str() == authority.host(), |port| port > 0);
-        let is_sound = matches!(uri.scheme_str(), Some("http" | "https"))
+        let is_valid = matches!(uri.scheme_str(), Some("http" | "https"))
             && !authority.host().is_empty()
-            && has_sound_port;
-        is_sound.then_some(Self(uri)).ok_or(MALFORMED)
+            && has_valid_port;
+        is_valid.then_some(Self(uri)).ok_or(MALFORMED)
     }
 }
 

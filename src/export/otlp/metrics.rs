@@ -21,7 +21,7 @@ pub struct Builder<'a> {
     pub start: Option<f64>,
     pub time: f64,
     /// Of the totals that were delivered, or taken as a baseline.
-    pub known: Option<&'a Streams>,
+    pub previous: Option<&'a Streams>,
     /// A total that is older than this and not known may have been sent, and so is no delta.
     pub sent_until: Option<f64>,
 }
@@ -58,10 +58,10 @@ impl Builder<'_> {
 
     /// `None` stands for the series as the scrape has it.
     fn forms(&self, series: &Series) -> Vec<Option<&Translation>> {
-        let is_its = |it: &&&Convention| {
+        let applies = |it: &&&Convention| {
             it.family.name() == series.family.name() && it.family.kind() == series.family.kind()
         };
-        let mut conventions = self.conventions.iter().filter(is_its).peekable();
+        let mut conventions = self.conventions.iter().filter(applies).peekable();
         if conventions.peek().is_none() {
             return vec![None];
         }
@@ -110,7 +110,7 @@ impl Builder<'_> {
         };
         if is_total {
             let key = FxBuildHasher.hash_one((&name, &series.labels));
-            let before = self.known.and_then(|streams| streams.get(&key));
+            let before = self.previous.and_then(|streams| streams.get(&key));
             if let Some(before) = before {
                 // A start that is unknown is that of the first point.
                 stream.start = start.unwrap_or(before.start);
@@ -151,14 +151,14 @@ impl Builder<'_> {
         let &Value::Number(Number::Int(mut number)) = value else {
             return Some(value.clone());
         };
-        if let Some(family) = translation.less {
+        if let Some(family) = translation.subtrahend {
             let mut samples = self.sections.iter().flat_map(Section::samples);
-            let (_, &Value::Number(Number::Int(less))) =
+            let (_, &Value::Number(Number::Int(subtrahend))) =
                 samples.find(|(it, _)| it.family.name() == family.name())?
             else {
                 return None;
             };
-            number = number.checked_sub(less)?;
+            number = number.checked_sub(subtrahend)?;
         }
         (number >= 0).then(|| number.into())
     }
@@ -199,7 +199,9 @@ fn attributes(series: &Series, value: &Value, translation: Option<&Translation>)
             None => attributes.push(attribute(&**name, text(&**value))),
         }
     }
-    let flag = translation.and_then(|it| it.flag);
-    attributes.extend(flag.map(|(key, value)| attribute(key, any_value::Value::BoolValue(value))));
+    let bool_attribute = translation.and_then(|it| it.bool_attribute);
+    attributes.extend(
+        bool_attribute.map(|(key, value)| attribute(key, any_value::Value::BoolValue(value))),
+    );
     attributes
 }

@@ -30,14 +30,14 @@ pub struct PushState {
     /// The receiver has asked to be left alone until then.
     pub not_before: Option<Instant>,
     /// The number of the push under way, from 1.
-    pub round: u64,
+    pub push_number: u64,
 }
 
 #[derive(Default)]
 pub struct ResourceState {
     pub streams: Streams,
     /// The last push in which the receiver took or refused it.
-    pub round: u64,
+    pub last_push: u64,
     /// The configuration that it was last read under. Under the same, a total that appears is new.
     pub configured: f64,
 }
@@ -117,7 +117,7 @@ impl Push<'_> {
             !self.is_abandoned && (message.is_empty() || self.deliver(message, points).await);
         for (fingerprint, streams) in streams.into_iter().filter(|_| !self.is_abandoned) {
             let resource_state = self.push_state.resources.entry(fingerprint).or_default();
-            resource_state.round = self.push_state.round;
+            resource_state.last_push = self.push_state.push_number;
             resource_state
                 .streams
                 .extend(streams.into_iter().filter(|_| is_accepted));
@@ -126,7 +126,7 @@ impl Push<'_> {
 
     /// True if the receiver took it.
     async fn deliver(&mut self, message: Vec<u8>, points: u64) -> bool {
-        let body = self.transport.pack(message);
+        let body = self.transport.encode_body(message);
         let mut backoff = FIRST_BACKOFF;
         loop {
             let (reason, delay) = match self.transport.send(body.clone()).await {
@@ -134,7 +134,7 @@ impl Push<'_> {
                     self.record.points += points;
                     self.record.rejected_points += rejected.min(points);
                     if let Some(warning) = warning.filter(|_| !self.record.has_failed) {
-                        self.note(&warning);
+                        self.record_error(&warning);
                     }
                     return true;
                 }
@@ -165,15 +165,15 @@ impl Push<'_> {
 
     fn fail(&mut self, reason: &str) {
         self.record.has_failed = true;
-        self.note(reason);
+        self.record_error(reason);
     }
 
-    fn note(&mut self, words: &str) {
-        self.record.error = Some(self.scrub(words));
+    fn record_error(&mut self, text: &str) {
+        self.record.error = Some(self.scrub(text));
     }
 
     /// A receiver may quote the token that it refuses.
-    fn scrub(&self, words: &str) -> String {
+    fn scrub(&self, text: &str) -> String {
         const SHORTEST_SECRET: usize = 4;
         let options = &self.transport.options;
         let values = options
@@ -185,13 +185,13 @@ impl Push<'_> {
             .uri()
             .path_and_query()
             .map_or("", |it| it.as_str());
-        let mut words = words.to_owned();
+        let mut text = text.to_owned();
         for value in values.chain([path.into()]) {
             let parts = value.split([' ', '&', '=', ',', '/', '?']);
             for secret in parts.filter(|&it| it.len() >= SHORTEST_SECRET && it != "metrics") {
-                words = words.replace(secret, "***");
+                text = text.replace(secret, "***");
             }
         }
-        names::printable(names::shorten(&words))
+        names::printable(names::shorten(&text))
     }
 }

@@ -33,7 +33,7 @@ pub struct Pusher {
     /// When a reload last changed the options, in Unix time.
     reconfigured: f64,
     /// Whether the last push failed, and whether it drew a warning.
-    state: Option<(bool, bool)>,
+    logged_state: Option<(bool, bool)>,
 }
 
 impl Pusher {
@@ -53,7 +53,7 @@ impl Pusher {
             daemon,
             push_state: PushState::default(),
             reconfigured: 0.0,
-            state: None,
+            logged_state: None,
         }
     }
 
@@ -74,7 +74,7 @@ impl Pusher {
                 biased;
                 Some(config) = configs.recv() => {
                     if config.as_ref().map(|it| &it.options) != transport.as_ref().map(|it| &it.options) {
-                        if self.push_state.round > 0 {
+                        if self.push_state.push_number > 0 {
                             self.reconfigured = unix_seconds();
                         }
                         (transport, due, self.push_state.not_before) = (config, Instant::now(), None);
@@ -119,7 +119,7 @@ impl Pusher {
             endpoint: transport.options.endpoint.to_string(),
             ..PushRecord::default()
         };
-        self.push_state.round += 1;
+        self.push_state.push_number += 1;
         let push = Push {
             transport,
             push_state: &mut self.push_state,
@@ -129,14 +129,14 @@ impl Pusher {
             batch: Batch::default(),
             is_abandoned: false,
         };
-        let round = PushContent {
+        let content = PushContent {
             snapshot: &snapshot,
             resources: &self.resources,
             ended: &ended,
             daemon: &self.daemon,
         };
         let is_cut_off = tokio::select! {
-            () = round.send(push) => false,
+            () = content.send(push) => false,
             () = cut_off => true,
         };
         transport.disconnect();
@@ -145,12 +145,14 @@ impl Pusher {
         }
 
         let PushState {
-            resources, round, ..
+            resources,
+            push_number,
+            ..
         } = &mut self.push_state;
         ended.retain(|it| {
             resources
                 .get(&it.identity.info.fingerprint)
-                .is_none_or(|it| it.round < *round)
+                .is_none_or(|it| it.last_push < *push_number)
         });
         let infos = snapshot
             .targets
@@ -171,7 +173,7 @@ impl Pusher {
 
     fn log(&mut self, record: &PushRecord) {
         let state = (record.has_failed, record.error.is_some());
-        if self.state.replace(state) == Some(state) {
+        if self.logged_state.replace(state) == Some(state) {
             return;
         }
         let endpoint = record.endpoint.as_str();
@@ -219,7 +221,7 @@ impl PushContent<'_> {
             push.push_state
                 .resources
                 .get(&self.info(it).fingerprint)
-                .map_or(0, |it| it.round)
+                .map_or(0, |it| it.last_push)
         });
         for target in queue {
             let info = self.info(target);
@@ -238,7 +240,7 @@ impl PushContent<'_> {
                 sections: target.map_or(&self.snapshot.own, |it| &it.sections),
                 start: info.started,
                 time: target.map_or_else(unix_seconds, |it| it.time),
-                known: resource_state.map(|it| &it.streams),
+                previous: resource_state.map(|it| &it.streams),
                 sent_until: (!is_current).then_some(push.configured),
             };
             let resource = match target {

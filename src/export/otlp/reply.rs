@@ -57,10 +57,10 @@ pub fn of_http(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Outcome 
     if status.is_success() {
         return accepted(body);
     }
-    let words = Status::decode(body)
+    let detail = Status::decode(body)
         .map(|it| it.message)
         .unwrap_or_default();
-    let reason = explain(format!("HTTP {status}"), &words);
+    let reason = explain(format!("HTTP {status}"), &detail);
     match status.as_u16() {
         429 | 502 | 503 | 504 => Outcome::Retry(reason, retry_after(headers)),
         _ => Outcome::Refused(reason),
@@ -83,10 +83,10 @@ pub fn of_grpc(status: StatusCode, headers: &HeaderMap, message: &[u8]) -> Outco
             _ => of_http(status, headers, &[]),
         };
     };
-    let words = headers
+    let detail = headers
         .get("grpc-message")
         .map(|it| percent_decode(it.as_bytes()).decode_utf8_lossy());
-    let reason = explain(format!("gRPC status {code}"), &words.unwrap_or_default());
+    let reason = explain(format!("gRPC status {code}"), &detail.unwrap_or_default());
     match (code, retry_info(headers)) {
         (0, _) => accepted(message),
         (RESOURCE_EXHAUSTED, delay @ Some(_)) => Outcome::Retry(reason, delay),
@@ -103,19 +103,19 @@ fn accepted(body: &[u8]) -> Outcome {
     let rejected = u64::try_from(partial.rejected_data_points).unwrap_or(0);
     let warning = match (rejected, partial.error_message.as_str()) {
         (0, "") => None,
-        (0, words) => Some(explain("the receiver warns".into(), words)),
-        (_, words) => Some(explain(
+        (0, detail) => Some(explain("the receiver warns".into(), detail)),
+        (_, detail) => Some(explain(
             format!("the receiver rejected {rejected} points"),
-            words,
+            detail,
         )),
     };
     Outcome::Accepted { rejected, warning }
 }
 
-fn explain(what: String, words: &str) -> String {
-    match words {
+fn explain(what: String, detail: &str) -> String {
+    match detail {
         "" => what,
-        _ => format!("{what}: {words}"),
+        _ => format!("{what}: {detail}"),
     }
 }
 

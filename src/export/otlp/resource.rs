@@ -39,26 +39,26 @@ impl Resources {
 
     pub fn of_target(&self, identity: &Identity, options: &Options) -> Resource {
         let info = &identity.info;
-        let mut attributes = self.known(info);
+        let mut attributes = self.common_attributes(info);
         attributes.extend(
             info.labels
                 .iter()
                 .map(|(name, value)| (name.to_string(), text(&**value))),
         );
         attributes.insert("shm_exporter.target.id".into(), text(&identity.id));
-        let is_the_targets = |key: &str| {
+        let identifies_target = |key: &str| {
             matches!(key, "service.name" | "service.instance.id") || key.starts_with("process.")
         };
         let added = options
             .attributes
             .iter()
-            .filter(|(key, _)| !is_the_targets(key));
+            .filter(|(key, _)| !identifies_target(key));
         attributes.extend(added.map(|(key, value)| (key.clone(), text(value))));
         resource(attributes)
     }
 
     pub fn of_daemon(&self, daemon: &TargetInfo, options: &Options) -> Resource {
-        let mut attributes = self.known(daemon);
+        let mut attributes = self.common_attributes(daemon);
         attributes.insert("service.version".into(), text(env!("CARGO_PKG_VERSION")));
         let name = options
             .service_name
@@ -73,7 +73,7 @@ impl Resources {
         resource(attributes)
     }
 
-    fn known(&self, info: &TargetInfo) -> Attributes {
+    fn common_attributes(&self, info: &TargetInfo) -> Attributes {
         let (placement, runtime) = (&info.placement, info.runtime.as_ref());
         let executable = info.executable.as_deref();
         let in_pod = placement.pod.is_some() || placement.pod_uid.is_some();
@@ -132,8 +132,8 @@ impl Resources {
 
     /// A target's ID would not do: slots are dealt anew when the daemon restarts.
     fn instance_id(&self, info: &TargetInfo) -> String {
-        let facts = format!("{}/{}", self.boot_id.trim(), info.fingerprint);
-        let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, facts.as_bytes());
+        let seed = format!("{}/{}", self.boot_id.trim(), info.fingerprint);
+        let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, seed.as_bytes());
         let bytes = digest.as_ref().first_chunk().copied().unwrap_or_default();
         uuid::Builder::from_custom_bytes(bytes)
             .into_uuid()

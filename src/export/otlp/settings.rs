@@ -86,7 +86,7 @@ impl TryFrom<BTreeMap<String, String>> for Headers {
 
     fn try_from(pairs: BTreeMap<String, String>) -> Result<Self, String> {
         const MAX_HEADERS: usize = 100;
-        const OURS: [HeaderName; 6] = [
+        const RESERVED: [HeaderName; 6] = [
             header::CONTENT_TYPE,
             header::CONTENT_LENGTH,
             header::CONTENT_ENCODING,
@@ -100,7 +100,7 @@ impl TryFrom<BTreeMap<String, String>> for Headers {
         let mut headers = HeaderMap::new();
         for (name, value) in pairs {
             let name = HeaderName::try_from(name).map_err(|_| "a header's name is illegal; use letters, digits and `-`, with no space or colon")?;
-            if OURS.contains(&name) {
+            if RESERVED.contains(&name) {
                 return Err(format!("the exporter sets `{name}` itself; remove it"));
             }
             let illegal = |_| {
@@ -263,7 +263,7 @@ fn pem_files(file: &Settings, env: &Environment<'_>) -> Result<PemFiles, String>
         };
         PemFile::named(key, path).or_else(from_env)
     };
-    let halves = [
+    let chain_and_key = [
         named("otlp.cert_file", &file.cert_file, "CLIENT_CERTIFICATE"),
         named("otlp.key_file", &file.key_file, "CLIENT_KEY"),
     ];
@@ -272,7 +272,7 @@ fn pem_files(file: &Settings, env: &Environment<'_>) -> Result<PemFiles, String>
         "otlp.key_file or OTEL_EXPORTER_OTLP_CLIENT_KEY",
     ];
     PemFiles::new(
-        halves,
+        chain_and_key,
         settings,
         named("otlp.ca_file", &file.ca_file, "CERTIFICATE"),
     )

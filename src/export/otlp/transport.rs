@@ -27,7 +27,7 @@ use crate::tls::{PemFiles, Renewable};
 const MAX_REPLY: usize = 4 << 20;
 const USER_AGENT: &str = concat!("shm_exporter/", env!("CARGO_PKG_VERSION"), " (Rust)");
 
-type Fault = Box<dyn Error + Send + Sync>;
+type BoxError = Box<dyn Error + Send + Sync>;
 
 pub struct Transport {
     pub options: Options,
@@ -92,12 +92,12 @@ impl Transport {
         let Some((name, url)) = variable(name).or_else(|| variable("ALL_PROXY")) else {
             return Ok(None);
         };
-        let (endpoint, exempt) = (
+        let (endpoint, no_proxy) = (
             &self.options.endpoint,
             variable("NO_PROXY").unwrap_or_default().1,
         );
         let port = format!(":{}", endpoint.port());
-        let hosts = exempt
+        let hosts = no_proxy
             .split(',')
             .map(|it| it.trim().trim_end_matches(&port));
         // The matcher knows no ports, and applies `*` to no address.
@@ -126,7 +126,7 @@ impl Transport {
     }
 
     /// The body for one `ExportMetricsServiceRequest`.
-    pub fn pack(&self, mut message: Vec<u8>) -> Bytes {
+    pub fn encode_body(&self, mut message: Vec<u8>) -> Bytes {
         let is_gzip = self.options.compression == Compression::Gzip;
         if is_gzip {
             let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
@@ -144,15 +144,15 @@ impl Transport {
 
     pub async fn send(&mut self, body: Bytes) -> Outcome {
         let timeout = self.options.timeout;
-        let fault = match tokio::time::timeout(timeout, self.exchange(body)).await {
+        let failure = match tokio::time::timeout(timeout, self.exchange(body)).await {
             Ok(Ok(outcome)) => return outcome,
-            Ok(Err(fault)) => fault,
+            Ok(Err(failure)) => failure,
             Err(_) => format!("no answer within {timeout:?}").into(),
         };
-        if fault.is::<LengthLimitError>() {
+        if failure.is::<LengthLimitError>() {
             return Outcome::Refused("the answer is over the limit of 4 MiB".into());
         }
-        let causes = std::iter::successors(Some(&*fault as &dyn Error), |&error| error.source());
+        let causes = std::iter::successors(Some(&*failure as &dyn Error), |&error| error.source());
         Outcome::Retry(
             causes
                 .map(ToString::to_string)
@@ -163,7 +163,7 @@ impl Transport {
     }
 
     /// The connection is kept only after a whole exchange.
-    async fn exchange(&mut self, body: Bytes) -> Result<Outcome, Fault> {
+    async fn exchange(&mut self, body: Bytes) -> Result<Outcome, BoxError> {
         let mut open = self.connection.take();
         if let Some(connection) = &mut open
             && connection.ready().await.is_err()
@@ -191,10 +191,11 @@ impl Transport {
                     .headers
                     .get(header::CONTENT_ENCODING)
                     .is_some_and(|it| it == "gzip");
-                reply::of_http(head.status, &head.headers, &unpack(&body, is_gzip))
+                reply::of_http(head.status, &head.headers, &decompress(&body, is_gzip))
             }
             Protocol::Grpc => {
-                let message = unpack(body.get(5..).unwrap_or_default(), body.first() == Some(&1));
+                let message =
+                    decompress(body.get(5..).unwrap_or_default(), body.first() == Some(&1));
                 reply::of_grpc(head.status, &head.headers, &message)
             }
         })
@@ -214,7 +215,7 @@ impl Transport {
         address.parse().unwrap_or_else(|_| endpoint.uri().clone())
     }
 
-    async fn connect(&mut self) -> Result<Connection, Fault> {
+    async fn connect(&mut self) -> Result<Connection, BoxError> {
         let mut dialer = HttpConnector::new();
         dialer.enforce_http(false);
         dialer.set_nodelay(true);
@@ -245,7 +246,7 @@ impl Transport {
         Connection::open(stream, self.options.protocol).await
     }
 
-    fn request(&self, body: Bytes) -> Result<Request<Full<Bytes>>, Fault> {
+    fn request(&self, body: Bytes) -> Result<Request<Full<Bytes>>, BoxError> {
         let Options {
             endpoint,
             protocol,
@@ -297,7 +298,7 @@ impl Connection {
     async fn open(
         stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
         protocol: Protocol,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, BoxError> {
         let (stream, mut driver) = (TokioIo::new(stream), tokio::task::JoinSet::new());
         // The error of a connection also reaches the request that it fails.
         let sender = match protocol {
@@ -327,7 +328,7 @@ impl Connection {
 }
 
 /// What cannot be unpacked is as good as empty: the status alone says what happened.
-fn unpack(bytes: &[u8], is_gzip: bool) -> Vec<u8> {
+fn decompress(bytes: &[u8], is_gzip: bool) -> Vec<u8> {
     if !is_gzip {
         return bytes.into();
     }

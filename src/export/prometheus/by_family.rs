@@ -11,7 +11,7 @@ pub struct SamplesByFamily {
     pub blocks: Vec<Block>,
     /// `None` for the daemon itself.
     pub owners: Vec<Option<Arc<Identity>>>,
-    lists: Vec<Arc<[Series]>>,
+    series_lists: Vec<Arc<[Series]>>,
     pub native_histograms: bool,
 }
 
@@ -25,7 +25,7 @@ pub struct Sample {
     pub value: Value,
     pub owner: u32,
     /// Where its series is.
-    place: (u32, u32),
+    series_index: (u32, u32),
 }
 
 impl SamplesByFamily {
@@ -34,7 +34,7 @@ impl SamplesByFamily {
             .targets
             .into_iter()
             .map(|it| (Some(it.identity), it.sections));
-        let (mut owners, mut lists) = (Vec::new(), Vec::new());
+        let (mut owners, mut series_lists) = (Vec::new(), Vec::new());
         let mut blocks = FxHashMap::with_capacity_and_hasher(100, FxBuildHasher);
         for (owner, (identity, sections)) in (0..).zip(targets.chain([(None, snapshot.own)])) {
             owners.push(identity);
@@ -48,14 +48,14 @@ impl SamplesByFamily {
                             family: Arc::clone(&series.family),
                             samples: Vec::new(),
                         });
-                    let place = (lists.len() as u32, index);
+                    let series_index = (series_lists.len() as u32, index);
                     block.samples.push(Sample {
                         value,
                         owner,
-                        place,
+                        series_index,
                     });
                 }
-                lists.push(section.series);
+                series_lists.push(section.series);
             }
         }
         let mut blocks: Vec<_> = blocks.into_values().collect();
@@ -63,7 +63,7 @@ impl SamplesByFamily {
         Self {
             blocks,
             owners,
-            lists,
+            series_lists,
             native_histograms: snapshot.native_histograms,
         }
     }
@@ -76,6 +76,6 @@ impl SamplesByFamily {
 
     /// Without the identity.
     pub fn labels(&self, sample: &Sample) -> &[Label] {
-        &self.lists[sample.place.0 as usize][sample.place.1 as usize].labels
+        &self.series_lists[sample.series_index.0 as usize][sample.series_index.1 as usize].labels
     }
 }

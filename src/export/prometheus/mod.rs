@@ -36,11 +36,11 @@ impl Format {
 }
 
 pub fn encode(snapshot: Snapshot, format: Format, output: &mut dyn Write) -> io::Result<()> {
-    let page = Arc::new(SamplesByFamily::new(snapshot));
+    let by_family = Arc::new(SamplesByFamily::new(snapshot));
     if format == Format::Protobuf {
-        let bytes = prometheus_protobuf::encode_to_vec(&protobuf::registry(page));
+        let bytes = prometheus_protobuf::encode_to_vec(&protobuf::registry(by_family));
         return output.write_all(&bytes.map_err(io::Error::other)?);
     }
-    TextEncoder::new(page, format == Format::OpenMetrics)
-        .try_for_each(|piece| output.write_all(piece.as_bytes()))
+    TextEncoder::new(by_family, format == Format::OpenMetrics)
+        .try_for_each(|chunk| output.write_all(chunk.as_bytes()))
 }

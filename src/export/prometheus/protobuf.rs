@@ -13,9 +13,9 @@ use prometheus_client::registry::{self, Registry};
 use super::by_family::{Block, SamplesByFamily};
 use crate::model::{Distribution, Kind, Label, Number, Unit, Value};
 
-pub fn registry(page: Arc<SamplesByFamily>) -> Registry {
+pub fn registry(by_family: Arc<SamplesByFamily>) -> Registry {
     let mut registry = Registry::default();
-    registry.register_collector(Box::new(Exposition(page)));
+    registry.register_collector(Box::new(Exposition(by_family)));
     registry
 }
 
@@ -29,8 +29,8 @@ impl fmt::Debug for Exposition {
 
 impl Collector for Exposition {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let page = &*self.0;
-        for Block { family, samples } in &page.blocks {
+        let by_family = &*self.0;
+        for Block { family, samples } in &by_family.blocks {
             let (stem, unit) = family.stem_and_unit();
             let unit = unit.map(|unit| match unit {
                 Unit::Seconds => registry::Unit::Seconds,
@@ -47,14 +47,14 @@ impl Collector for Exposition {
             let mut block =
                 encoder.encode_descriptor(stem, family.help(), unit.as_ref(), metric_type)?;
             for sample in samples {
-                let labels = (page.identity(sample.owner), page.labels(sample));
+                let labels = (by_family.identity(sample.owner), by_family.labels(sample));
                 let encoder = block.encode_family(&labels)?;
                 encode_value(
                     encoder,
                     family.kind(),
                     &sample.value,
                     labels.1,
-                    page.native_histograms,
+                    by_family.native_histograms,
                 )?;
             }
         }

@@ -74,12 +74,12 @@ proptest! {
             time: 0.0,
             read_time: Duration::ZERO,
         });
-        let page = Arc::new(SamplesByFamily::new(Snapshot { targets: targets.collect(), own: vec![section.clone()], ..Snapshot::default() }));
-        let (registry, mut plain, mut open) = (protobuf::registry(Arc::clone(&page)), String::new(), String::new());
+        let by_family = Arc::new(SamplesByFamily::new(Snapshot { targets: targets.collect(), own: vec![section.clone()], ..Snapshot::default() }));
+        let (registry, mut plain, mut open) = (protobuf::registry(Arc::clone(&by_family)), String::new(), String::new());
         prometheus_text::encode(&mut plain, &registry).unwrap();
         text::encode(&mut open, &registry).unwrap();
         for (is_open_metrics, theirs) in [(false, plain), (true, open)] {
-            let ours: String = TextEncoder::new(Arc::clone(&page), is_open_metrics).collect();
+            let ours: String = TextEncoder::new(Arc::clone(&by_family), is_open_metrics).collect();
             prop_assert_eq!(ours.lines().zip(theirs.lines()).find(|(a, b)| a != b), None);
             prop_assert_eq!(ours.len(), theirs.len());
         }

@@ -9,10 +9,10 @@ use super::by_family::{Block, Sample, SamplesByFamily};
 use crate::model::{Buckets, Family, Kind, Label, Number, Unit, Value};
 
 /// A piece ends with the first sample past this length.
-const PIECE: usize = 48 << 10;
+const CHUNK_LENGTH: usize = 48 << 10;
 
 pub struct TextEncoder {
-    page: Arc<SamplesByFamily>,
+    by_family: Arc<SamplesByFamily>,
     /// The next block, and the next sample in it.
     position: (usize, usize),
     writer: Writer,
@@ -28,27 +28,27 @@ struct Writer {
 }
 
 impl TextEncoder {
-    pub fn new(page: Arc<SamplesByFamily>, is_open_metrics: bool) -> Self {
+    pub fn new(by_family: Arc<SamplesByFamily>, is_open_metrics: bool) -> Self {
         let identity = |owner| {
             let mut text = String::new();
-            push_labels(&mut text, page.identity(owner));
+            push_labels(&mut text, by_family.identity(owner));
             text
         };
         let writer = Writer {
             is_open_metrics,
-            identities: (0..page.owners.len() as u32).map(identity).collect(),
+            identities: (0..by_family.owners.len() as u32).map(identity).collect(),
             labels: String::new(),
             bounds: None,
         };
         Self {
-            page,
+            by_family,
             position: (0, 0),
             writer,
         }
     }
 
     pub fn is_done(&self) -> bool {
-        self.position.0 > self.page.blocks.len()
+        self.position.0 > self.by_family.blocks.len()
     }
 }
 
@@ -56,17 +56,17 @@ impl Iterator for TextEncoder {
     type Item = String;
 
     fn next(&mut self) -> Option<String> {
-        let mut text = (!self.is_done()).then(|| String::with_capacity(PIECE + 8192))?;
-        while let Some(Block { family, samples }) = self.page.blocks.get(self.position.0) {
+        let mut text = (!self.is_done()).then(|| String::with_capacity(CHUNK_LENGTH + 8192))?;
+        while let Some(Block { family, samples }) = self.by_family.blocks.get(self.position.0) {
             for sample in &samples[self.position.1..] {
-                if text.len() >= PIECE {
+                if text.len() >= CHUNK_LENGTH {
                     return Some(text);
                 }
                 if self.position.1 == 0 {
                     self.writer.describe(&mut text, family);
                 }
                 self.writer
-                    .write(&mut text, family, sample, self.page.labels(sample));
+                    .write(&mut text, family, sample, self.by_family.labels(sample));
                 self.position.1 += 1;
             }
             self.position = (self.position.0 + 1, 0);
@@ -155,13 +155,13 @@ impl Writer {
         let is_open_metrics = self.is_open_metrics;
         let bounds = buckets.map_or(&[][..], |buckets| {
             self.bounds.take_if(|(known, _)| known != buckets);
-            let spell = |&bound| bound_label(bound, is_open_metrics);
+            let format_bound = |&bound| bound_label(bound, is_open_metrics);
             &self
                 .bounds
                 .get_or_insert_with(|| {
                     (
                         buckets.clone(),
-                        buckets.bounds().iter().map(spell).collect(),
+                        buckets.bounds().iter().map(format_bound).collect(),
                     )
                 })
                 .1

@@ -11,8 +11,8 @@ use crate::model::{CounterId, Row, Schema, label};
 
 /// For how many seconds after a pause a reading still counts as taken after it. The first is as
 /// long as discovery may take; eden fills too fast for that.
-const OLD_PATIENCE: f64 = 3.0;
-const EDEN_PATIENCE: f64 = 0.25;
+const OLD_TIMEOUT: f64 = 3.0;
+const EDEN_TIMEOUT: f64 = 0.25;
 
 pub fn define(
     schema: &mut Schema,
@@ -65,19 +65,19 @@ fn define_pools(
         (_, true, false) => (vec![full], [&[young], phases].concat()),
         (_, false, _) => (vec![full], vec![]),
     };
-    let old = Pool {
+    let old = HeapPool {
         used: used("1.space.0")?,
         majors,
         minors,
         frequency,
-        timeout: OLD_PATIENCE,
+        timeout: OLD_TIMEOUT,
     };
     let labels = [label("pool", collector.old_pool)];
-    schema.fold(&POOL_AFTER_COLLECTION, labels, move |trough, row| {
-        old.follow(trough, row)
+    schema.fold(&POOL_AFTER_COLLECTION, labels, move |mark, row| {
+        old.update(mark, row)
     });
 
-    let eden = Pool {
+    let eden = HeapPool {
         used: used("0.space.0")?,
         majors: vec![full],
         minors: vec![],
@@ -85,14 +85,14 @@ fn define_pools(
         timeout: if counters.lacks_sampler() {
             f64::INFINITY
         } else {
-            EDEN_PATIENCE
+            EDEN_TIMEOUT
         },
     };
     schema.fold(
         &POOL_AFTER_COLLECTION,
         [label("pool", eden_name)],
-        move |trough, row| {
-            let after_full = eden.follow(trough, row);
+        move |mark, row| {
+            let after_full = eden.update(mark, row);
             // Only a full collection that finds the old generation full leaves anything in eden.
             match young.last_exit(row).max(full.last_exit(row))? {
                 latest if is_g1 || young.last_exit(row) == Some(latest) => Some(0),
@@ -111,7 +111,7 @@ fn define_pools(
     Some(())
 }
 
-struct Pool {
+struct HeapPool {
     used: CounterId,
     /// These always collect the pool.
     majors: Vec<Pauses>,
@@ -134,34 +134,34 @@ struct LowWaterMark {
     value: Option<i64>,
 }
 
-impl Pool {
-    fn follow(&self, trough: &mut LowWaterMark, row: &Row) -> Option<i64> {
+impl HeapPool {
+    fn update(&self, mark: &mut LowWaterMark, row: &Row) -> Option<i64> {
         let last_exit = |pauses: &[Pauses]| pauses.iter().filter_map(|it| it.last_exit(row)).max();
         let major = last_exit(&self.majors);
         let latest = major.max(last_exit(&self.minors))?;
         let age = |exit: i64| Some(row.now? - exit as f64 / self.frequency);
         let is_recent = |exit| age(exit).is_some_and(|age| age <= self.timeout);
 
-        if trough.exits != (major, Some(latest)) {
-            trough.is_major = major != trough.exits.0 && major.is_some_and(is_recent);
-            if major != trough.exits.0 && !trough.is_major {
-                trough.value = None;
+        if mark.exits != (major, Some(latest)) {
+            mark.is_major = major != mark.exits.0 && major.is_some_and(is_recent);
+            if major != mark.exits.0 && !mark.is_major {
+                mark.value = None;
             }
-            trough.exits = (major, Some(latest));
-            trough.previous = trough.lowest.take();
+            mark.exits = (major, Some(latest));
+            mark.previous = mark.lowest.take();
         }
         // A pool only grows between pauses, so the lowest reading is the nearest to the truth.
-        if trough.lowest.is_some() || is_recent(latest) {
+        if mark.lowest.is_some() || is_recent(latest) {
             let used = row.int(self.used)?;
-            let lowest = trough.lowest.map_or(used, |lowest| lowest.min(used));
-            let is_collected = trough.is_major || Some(lowest) < trough.previous;
-            trough.was_collected |= is_collected;
-            trough.lowest = Some(lowest);
-            if is_collected || !trough.was_collected {
-                trough.value = Some(lowest);
+            let lowest = mark.lowest.map_or(used, |lowest| lowest.min(used));
+            let is_collected = mark.is_major || Some(lowest) < mark.previous;
+            mark.was_collected |= is_collected;
+            mark.lowest = Some(lowest);
+            if is_collected || !mark.was_collected {
+                mark.value = Some(lowest);
             }
         }
-        trough.value
+        mark.value
     }
 }
 

@@ -127,12 +127,12 @@ const NATIVE_IMAGE: Collector = Collector {
 
 impl Collector {
     pub fn recognise(counters: &Counters<'_>) -> Option<&'static Self> {
-        let collect_config = counters.string("sun.gc.policy.name");
+        let policy = counters.string("sun.gc.policy.name");
         let first = counters.string("sun.gc.collector.0.name");
         let young = counters.string("sun.gc.generation.0.name");
         let old = counters.string("sun.gc.generation.1.name");
         let is_native_image = counters.has_prefix("com.oracle.svm.");
-        Some(match (collect_config.as_deref(), first.as_deref()) {
+        Some(match (policy.as_deref(), first.as_deref()) {
             (Some("GarbageFirst"), _) if is_native_image => return None,
             _ if is_native_image => &NATIVE_IMAGE,
             (_, Some("Shenandoah partial")) => &SHENANDOAH,

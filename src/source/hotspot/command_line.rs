@@ -128,14 +128,14 @@ fn is_version(text: &str) -> bool {
     const QUALIFIERS: [&str; 7] = ["snapshot", "rc", "m", "alpha", "beta", "final", "release"];
     let text = text.strip_prefix('v').unwrap_or(text);
     let rest = text.trim_start_matches(|c: char| c.is_ascii_digit());
-    let goes_on = |tail: &str| {
+    let continues_version = |tail: &str| {
         let word = tail.split(|c: char| !c.is_ascii_alphabetic()).next();
         is_version(tail) || QUALIFIERS.contains(&&*word.unwrap_or_default().to_lowercase())
     };
     rest.len() < text.len()
         && (rest.is_empty()
             || rest.starts_with('.')
-            || rest.strip_prefix(['-', '_']).is_some_and(goes_on))
+            || rest.strip_prefix(['-', '_']).is_some_and(continues_version))
 }
 
 #[cfg(test)]

@@ -5,12 +5,12 @@ use super::counters::Counters;
 use crate::model::Lookup;
 
 /// The JVM cuts the strings that it publishes at this length.
-const CUT_AT: usize = 1024;
+const MAX_STRING_LENGTH: usize = 1024;
 
 pub struct Flags {
     /// Without `-XX:`, weakest first.
     settings: Vec<String>,
-    is_whole: bool,
+    is_complete: bool,
 }
 
 impl Flags {
@@ -23,21 +23,21 @@ impl Flags {
         let flags = options.split(' ').filter_map(|it| it.strip_prefix("-XX:"));
         Self {
             settings: from_file.split(' ').chain(flags).map(Into::into).collect(),
-            is_whole: from_file.len() < CUT_AT && options.len() < CUT_AT,
+            is_complete: from_file.len() < MAX_STRING_LENGTH && options.len() < MAX_STRING_LENGTH,
         }
     }
 
     /// `None` if the file does not tell.
-    pub fn turn_off(&self, name: &str) -> Option<bool> {
+    pub fn is_disabled(&self, name: &str) -> Option<bool> {
         let last = (self.settings.iter()).rfind(|setting| setting.get(1..) == Some(name));
-        (self.is_whole).then(|| last.is_some_and(|setting| setting.starts_with('-')))
+        (self.is_complete).then(|| last.is_some_and(|setting| setting.starts_with('-')))
     }
 
     /// `Some(None)` if no limit is set, and `None` if the file does not tell.
     pub fn metaspace_limit(&self) -> Option<Option<i64>> {
         // The JVM rounds other sizes, in a way that depends on its version.
         const EXACT_MULTIPLE: i64 = 1 << 20;
-        if !self.is_whole {
+        if !self.is_complete {
             return None;
         }
         let mut settings = self.settings.iter().rev();
@@ -68,7 +68,7 @@ pub fn recorded_properties(counters: &Counters<'_>, lookups: &[Lookup]) -> Vec<(
 fn property(options: &str, name: &str) -> Option<String> {
     let mut words = options
         .rsplit(' ')
-        .skip(usize::from(options.len() >= CUT_AT));
+        .skip(usize::from(options.len() >= MAX_STRING_LENGTH));
     let value = words.find_map(|it| it.strip_prefix("-D")?.strip_prefix(name)?.strip_prefix('='));
     value.map(Into::into)
 }
@@ -81,7 +81,10 @@ mod tests {
     fn a_property_is_its_last_whole_value_and_nothing_after_it() {
         assert_eq!(property("-Da=1 -Dab=2 -Da=3 -Dkey=x", "a").unwrap(), "3");
         assert_eq!(property("-Dab=2", "a"), None);
-        assert_eq!(property(&format!("-Da={}", "x".repeat(CUT_AT)), "a"), None);
+        assert_eq!(
+            property(&format!("-Da={}", "x".repeat(MAX_STRING_LENGTH)), "a"),
+            None
+        );
     }
 
     #[test]
@@ -97,7 +100,7 @@ mod tests {
 
     #[test]
     fn the_last_setting_of_a_flag_wins() {
-        let is_off = |file, options: &str| Flags::parse(file, options).turn_off("A");
+        let is_off = |file, options: &str| Flags::parse(file, options).is_disabled("A");
         assert_eq!(is_off("+A", "-XX:-A -XX:+AB"), Some(true));
         assert_eq!(is_off("-A", "-XX:+A"), Some(false));
         assert_eq!(is_off("", &"-Da=b ".repeat(200)), None);

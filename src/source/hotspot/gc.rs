@@ -84,15 +84,15 @@ fn define_cause(schema: &mut Schema, counters: &mut Counters<'_>) -> Option<()> 
 
 fn define_tenuring(schema: &mut Schema, counters: &Counters<'_>) -> Option<()> {
     const OLDEST_AGE: usize = 15;
-    let collect_config = |field| counters.id(&format!("sun.gc.policy.{field}"));
-    let max_threshold = collect_config("maxTenuringThreshold")?;
+    let policy = |field| counters.id(&format!("sun.gc.policy.{field}"));
+    let max_threshold = policy("maxTenuringThreshold")?;
     schema.define(&TENURING_THRESHOLD_MAX, [], move |row| {
         row.int(max_threshold)
     });
 
     // The rest is written by a young collection.
     let young = Pauses::find(counters, 0)?;
-    let desired = collect_config("desiredSurvivorSize")?;
+    let desired = policy("desiredSurvivorSize")?;
     let mut define = |family: &Family, labels: Vec<_>, id: Option<CounterId>| {
         let Some(id) = id else { return };
         schema.define(family, labels, move |row| {
@@ -100,11 +100,7 @@ fn define_tenuring(schema: &mut Schema, counters: &Counters<'_>) -> Option<()> {
             row.int(id)
         });
     };
-    define(
-        &TENURING_THRESHOLD,
-        vec![],
-        collect_config("tenuringThreshold"),
-    );
+    define(&TENURING_THRESHOLD, vec![], policy("tenuringThreshold"));
     define(&SURVIVOR_DESIRED, vec![], Some(desired));
     for age in 1..=OLDEST_AGE {
         let id = counters.id(&format!("sun.gc.generation.0.agetable.bytes.{age:02}"));
@@ -112,7 +108,7 @@ fn define_tenuring(schema: &mut Schema, counters: &Counters<'_>) -> Option<()> {
     }
 
     // Without adaptive sizing, both stay 0.
-    let kept = [collect_config("survived")?, collect_config("promoted")?];
+    let kept = [policy("survived")?, policy("promoted")?];
     for (family, id) in [&LAST_SURVIVED, &LAST_PROMOTED].into_iter().zip(kept) {
         schema.define(family, [], move |row| {
             row.int(id).filter(|_| row.sum(&kept) > Some(0))

@@ -39,31 +39,31 @@ pub struct Prologue {
 
 impl Prologue {
     pub fn parse(bytes: &[u8]) -> Result<Self, Problem> {
-        let fault = |offset, reason, cause: &str| Err(Problem::at(offset, reason, cause));
+        let error = |offset, reason, cause: &str| Err(Problem::at(offset, reason, cause));
         if bytes.iter().take(PROLOGUE_LENGTH).all(|&byte| byte == 0) {
-            return fault(0, Reason::NotReady, "the file has no prologue yet");
+            return error(0, Reason::NotReady, "the file has no prologue yet");
         }
         if bytes.iter().zip(MAGIC).any(|(&byte, magic)| byte != magic) {
-            return fault(0, Reason::UnknownFormat, "no hsperfdata magic number");
+            return error(0, Reason::UnknownFormat, "no hsperfdata magic number");
         }
         let Some(&[_, _, _, _, order, major, minor, accessible, ..]) =
             bytes.first_chunk::<PROLOGUE_LENGTH>()
         else {
             let cause = "the file ends inside its 32-byte prologue";
-            return fault(bytes.len(), Reason::Truncated, cause);
+            return error(bytes.len(), Reason::Truncated, cause);
         };
         match (major, minor, accessible) {
-            (0 | 2, 0, 0) => return fault(7, Reason::NotReady, "the JVM is still starting"),
+            (0 | 2, 0, 0) => return error(7, Reason::NotReady, "the JVM is still starting"),
             (2, 0, _) => {}
             _ => {
                 let cause = format!("hsperfdata version {major}.{minor}; only 2.0 is known");
-                return fault(5, Reason::UnknownVersion, &cause);
+                return error(5, Reason::UnknownVersion, &cause);
             }
         }
         let order = match order {
             0 => ByteOrder::Big,
             1 => ByteOrder::Little,
-            _ => return fault(4, Reason::Corrupt, "the byte order is neither 0 nor 1"),
+            _ => return error(4, Reason::Corrupt, "the byte order is neither 0 nor 1"),
         };
         let field = |offset, name: &str| {
             let negative = || Problem::at(offset, Reason::Corrupt, format!("{name} is negative"));
@@ -81,7 +81,7 @@ impl Prologue {
         } = prologue;
         if !(PROLOGUE_LENGTH..=used).contains(&first_entry) || !first_entry.is_multiple_of(4) {
             let cause = format!("entries cannot start at {first_entry} and end at {used}");
-            return fault(24, Reason::Corrupt, &cause);
+            return error(24, Reason::Corrupt, &cause);
         }
         Ok(prologue)
     }
@@ -159,11 +159,11 @@ impl<'a> Table<'a> {
         for number in 1..=self.prologue.entry_count {
             let record = match self.record_at(offset) {
                 Ok(record) => record,
-                Err(fault) => return self.reject(offset, number, &fault),
+                Err(error) => return self.reject(offset, number, &error),
             };
             match self.entry(offset, record) {
                 Ok(entry) => self.entries.extend(entry),
-                Err(fault) => self.reject(offset, number, &fault),
+                Err(error) => self.reject(offset, number, &error),
             }
             offset = offset.saturating_add(record.len());
         }
@@ -175,15 +175,15 @@ impl<'a> Table<'a> {
         }
     }
 
-    fn reject(&mut self, offset: usize, number: usize, fault: &str) {
+    fn reject(&mut self, offset: usize, number: usize, error: &str) {
         let unwritten = |field| self.size_at(offset.saturating_add(field)) == Some(0);
         let is_last = number == self.prologue.entry_count;
-        let (reason, fault) = if is_last && (unwritten(0) || unwritten(16)) {
+        let (reason, error) = if is_last && (unwritten(0) || unwritten(16)) {
             (Reason::NotReady, "is half-written")
         } else {
-            (Reason::Corrupt, fault)
+            (Reason::Corrupt, error)
         };
-        let cause = format!("entry {number} of {} {fault}", self.prologue.entry_count);
+        let cause = format!("entry {number} of {} {error}", self.prologue.entry_count);
         self.rejected.push(offset);
         self.problems.push(Problem::at(offset, reason, cause));
     }

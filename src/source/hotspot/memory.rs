@@ -30,8 +30,10 @@ fn total(sizes: impl IntoIterator<Item = Size>) -> Size {
 }
 
 /// `value`, but only while `proof` is above zero.
-fn once_positive(proof: &Size, value: &Size) -> Size {
-    combine(proof, value, |proof, value| (proof > 0).then_some(value))
+fn once_positive(condition: &Size, value: &Size) -> Size {
+    combine(condition, value, |condition, value| {
+        (condition > 0).then_some(value)
+    })
 }
 
 #[derive(Default)]
@@ -311,7 +313,8 @@ impl Memory<'_> {
         if self.collector.heap_layout == HeapLayout::Fixed {
             return max;
         }
-        match Flags::of(self.counters).and_then(|flags| flags.turn_off("UseAdaptiveSizePolicy")) {
+        match Flags::of(self.counters).and_then(|flags| flags.is_disabled("UseAdaptiveSizePolicy"))
+        {
             Some(true) => committed,
             Some(false) => max,
             // A young collection records its survivors only if sizing is adaptive.

@@ -140,7 +140,7 @@ fn define_plain(schema: &mut Schema, counters: &Counters<'_>, plain: &SummedSeri
 }
 
 fn stopped_time(counters: &Counters<'_>) -> Option<SummedSeries> {
-    let terms: &[&str] = match pauses::counts_sync_apart(counters)? {
+    let terms: &[&str] = match pauses::counts_sync_separately(counters)? {
         true => &["sun.rt.safepointTime", "sun.rt.safepointSyncTime"],
         false => &["sun.rt.safepointTime"],
     };

@@ -103,7 +103,7 @@ pub fn define_durations(
 }
 
 /// From JDK 13 the time to reach a safepoint is no longer part of `safepointTime`.
-pub fn counts_sync_apart(counters: &Counters<'_>) -> Option<bool> {
+pub fn counts_sync_separately(counters: &Counters<'_>) -> Option<bool> {
     Some(counters.release()? >= 13)
 }
 
@@ -117,7 +117,7 @@ pub fn define_safepoints(
         counters.id("sun.rt.safepoints")?,
         counters.id("sun.rt.safepointTime")?,
     );
-    let sync = match counts_sync_apart(counters)? {
+    let sync = match counts_sync_separately(counters)? {
         true => vec![counters.id("sun.rt.safepointSyncTime")?],
         false => vec![],
     };

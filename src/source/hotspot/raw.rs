@@ -51,19 +51,19 @@ fn describe(counters: &Counters<'_>, entry: &PerfEntry<'_>) -> Option<RawCounter
 }
 
 /// Counters of the class library, which declares them all as plain variables.
-fn is_the_librarys(name: &str) -> bool {
+fn is_from_class_library(name: &str) -> bool {
     let prefixes = ["sun.classloader.", "sun.zip.", "sun.urlClassLoader."];
     prefixes.iter().any(|prefix| name.starts_with(prefix))
 }
 
 fn is_cumulative(name: &str) -> bool {
-    name == "sun.cls.methodBytes" || is_the_librarys(name)
+    name == "sun.cls.methodBytes" || is_from_class_library(name)
 }
 
 /// `None` where the file lacks what the conversion needs.
 fn unit(counters: &Counters<'_>, name: &str, declared: Units) -> Option<(&'static str, Scale)> {
     let seconds = |per_second| ("_seconds", Scale::per(per_second));
-    let collect_config = name.strip_prefix("sun.gc.policy.");
+    let policy = name.strip_prefix("sun.gc.policy.");
     Some(match (name, declared) {
         ("sun.rt.createVmBeginTime" | "sun.rt.createVmEndTime" | "sun.rt.vmInitDoneTime", _) => {
             seconds(1e3)
@@ -71,7 +71,7 @@ fn unit(counters: &Counters<'_>, name: &str, declared: Units) -> Option<(&'stati
         ("sun.cls.defineAppClasses" | "sun.ci.threads", _) => ("", Scale::ONE),
         (_, Units::Bytes)
             if matches!(
-                collect_config,
+                policy,
                 Some("boundaryMoved" | "fullFollowsScavenge" | "scavengeSkipped")
             ) =>
         {
@@ -81,14 +81,14 @@ fn unit(counters: &Counters<'_>, name: &str, declared: Units) -> Option<(&'stati
             ("_bytes", Scale::ONE.times(counters.word_size()? as f64))
         }
         (_, Units::Bytes) => ("_bytes", Scale::ONE),
-        (_, Units::Ticks) if collect_config.is_some() && name.ends_with("Cost") => {
+        (_, Units::Ticks) if policy.is_some() && name.ends_with("Cost") => {
             ("_ratio", Scale::per(100.0))
         }
-        (_, Units::Ticks) if collect_config.is_some() => seconds(1e3),
+        (_, Units::Ticks) if policy.is_some() => seconds(1e3),
         (_, Units::Ticks) if name.contains("cpu_time") => seconds(1e9),
         (_, Units::Ticks) => seconds(counters.frequency()?),
         (_, Units::Hertz) => ("_hertz", Scale::ONE),
-        _ if is_the_librarys(name) && name.ends_with("Time") => seconds(1e9),
+        _ if is_from_class_library(name) && name.ends_with("Time") => seconds(1e9),
         _ => ("", Scale::ONE),
     })
 }

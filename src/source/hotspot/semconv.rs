@@ -32,8 +32,8 @@ pub fn list(names: Names) -> Vec<Convention> {
         ..Translation::new(instrument)
     };
     let threads = |is_daemon: bool| Translation {
-        flag: Some(("jvm.thread.daemon", is_daemon)),
-        less: (!is_daemon).then_some(&THREADS_DAEMON),
+        bool_attribute: Some(("jvm.thread.daemon", is_daemon)),
+        subtrahend: (!is_daemon).then_some(&THREADS_DAEMON),
         ..Translation::new(&THREAD_COUNT)
     };
     let translated = [

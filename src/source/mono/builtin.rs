@@ -37,14 +37,14 @@ crate::model::families! {
 enum Valid {
     Always,
     /// Once any of these is not zero.
-    OnceMoved(&'static [&'static Field]),
+    OnceNonZero(&'static [&'static Field]),
     /// In Mono 4, only once it is not zero.
     AfterMono4,
 }
 
 /// The header does not name the collector, but only Boehm gives a heap size.
-static BOEHM: Valid = Valid::OnceMoved(&[&fields::HEAP_COMMITTED]);
-static ASP_NET: Valid = Valid::OnceMoved(&[&fields::REQUESTS, &fields::REQUESTS_QUEUED]);
+static BOEHM: Valid = Valid::OnceNonZero(&[&fields::HEAP_COMMITTED]);
+static ASP_NET: Valid = Valid::OnceNonZero(&[&fields::REQUESTS, &fields::REQUESTS_QUEUED]);
 
 static TABLE: &[(&Family, &Field, Valid)] = &[
     (&INDUCED, &fields::INDUCED, BOEHM),
@@ -77,13 +77,16 @@ pub fn define(layout: &mut Layout, block: Block) {
 
     for &(family, field, valid) in TABLE {
         let counter = id(field);
-        let proofs: Vec<_> = match valid {
-            Valid::OnceMoved(proofs) => proofs.iter().map(|proof| id(proof)).collect(),
+        let conditions: Vec<_> = match valid {
+            Valid::OnceNonZero(conditions) => {
+                conditions.iter().map(|condition| id(condition)).collect()
+            }
             Valid::AfterMono4 if block.variant == Variant::C => vec![counter],
             Valid::AfterMono4 | Valid::Always => Vec::new(),
         };
         let value = formula(move |row| {
-            let is_valid = proofs.is_empty() || proofs.iter().any(|&id| has_moved(row, id));
+            let is_valid =
+                conditions.is_empty() || conditions.iter().any(|&id| is_non_zero(row, id));
             row.int(counter).filter(|_| is_valid)
         });
         schema.raw.push(raw(field, counter, schema.series.len()));
@@ -99,7 +102,7 @@ pub fn define(layout: &mut Layout, block: Block) {
 
     let [gen_0, gen_1, boehm_heap] =
         [&fields::GEN_0, &fields::GEN_1, &fields::HEAP_COMMITTED].map(id);
-    let is_boehm = move |row: &Row| has_moved(row, boehm_heap);
+    let is_boehm = move |row: &Row| is_non_zero(row, boehm_heap);
     let minor = formula(move |row| row.int(gen_0).filter(|_| !is_boehm(row)));
     let major = formula(move |row| row.int(if is_boehm(row) { gen_0 } else { gen_1 }));
     for (generation, value, field, counter) in [
@@ -126,6 +129,6 @@ fn raw(field: &Field, counter: CounterId, series: usize) -> RawCounter {
     }
 }
 
-fn has_moved(row: &Row, id: CounterId) -> bool {
+fn is_non_zero(row: &Row, id: CounterId) -> bool {
     row.int(id).is_some_and(|value| value != 0)
 }

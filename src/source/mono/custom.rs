@@ -21,7 +21,7 @@ pub fn define(layout: &mut Layout, area: &Area<'_>) {
         let base = counter.base.map(|index| &declarations[index]);
         let owner = declarations.iter().find(|other| other.base == Some(index));
         let definition = counter.define(base.filter(|base| !base.cells.is_empty()));
-        let series = if owner.is_some_and(|it| it.declared.meaning.absorbs_its_base()) {
+        let series = if owner.is_some_and(|it| it.declared.meaning.includes_its_base()) {
             RawSeries::Spare(Box::new(definition))
         } else {
             schema.add(definition);
@@ -33,7 +33,7 @@ pub fn define(layout: &mut Layout, area: &Area<'_>) {
             series,
         });
     }
-    define_room(schema, area);
+    define_free_space(schema, area);
 }
 
 /// One counter, however many records declare it or hold its value.
@@ -116,7 +116,7 @@ pub fn full_name(category: &Category<'_>, counter: &Counter<'_>) -> String {
     format!("{category}/{counter}")
 }
 
-fn define_room(schema: &mut Schema, area: &Area<'_>) {
+fn define_free_space(schema: &mut Schema, area: &Area<'_>) {
     let Some(free) = area.free_bytes.filter(|_| area.problems.is_empty()) else {
         return;
     };

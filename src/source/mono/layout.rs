@@ -50,12 +50,12 @@ pub struct Header {
 
 impl Header {
     pub fn parse(bytes: &[u8]) -> Result<Self, Problem> {
-        let fault = |offset, reason, cause: &str| Problem::at(offset, reason, cause);
+        let error = |offset, reason, cause: &str| Problem::at(offset, reason, cause);
         if bytes.iter().take(HEADER_LENGTH).all(|&byte| byte == 0) {
-            return Err(fault(0, Reason::NotReady, "the file has no header yet"));
+            return Err(error(0, Reason::NotReady, "the file has no header yet"));
         }
         let cut = || {
-            fault(
+            error(
                 bytes.len(),
                 Reason::Truncated,
                 "the file ends inside its header",
@@ -63,7 +63,7 @@ impl Header {
         };
         bytes.get(..HEADER_LENGTH).ok_or_else(cut)?;
         let order = byte_order(bytes)
-            .ok_or_else(|| fault(12, Reason::UnknownFormat, "no header of a Mono region"))?;
+            .ok_or_else(|| error(12, Reason::UnknownFormat, "no header of a Mono region"))?;
         let int = |offset| {
             order
                 .load(bytes, offset)
@@ -75,16 +75,16 @@ impl Header {
         let (start, first_record) = (short(20)?, short(24)?);
         let end = start.saturating_add(short(22)?);
         if pid <= 0 {
-            return Err(fault(4, Reason::Corrupt, "the pid is not positive"));
+            return Err(error(4, Reason::Corrupt, "the pid is not positive"));
         }
         if size != AREA_LENGTH {
-            return Err(fault(16, Reason::Corrupt, "the area's size is not 4096"));
+            return Err(error(16, Reason::Corrupt, "the area's size is not 4096"));
         }
         let is_aligned = start.is_multiple_of(4) && first_record.is_multiple_of(8);
         if !is_aligned || ![HEADER_LENGTH, start, end, first_record, size].is_sorted() {
             let cause =
                 format!("counters cannot lie at {start}..{end} with records from {first_record}");
-            return Err(fault(20, Reason::Corrupt, &cause));
+            return Err(error(20, Reason::Corrupt, &cause));
         }
         Ok(Self {
             order,
@@ -177,8 +177,8 @@ impl<'a> Area<'a> {
             }
         }
         for record in values {
-            if let Err(fault) = area.add_value(record) {
-                area.reject(record, fault);
+            if let Err(error) = area.add_value(record) {
+                area.reject(record, error);
             }
         }
         Ok(area)
@@ -202,8 +202,8 @@ impl<'a> Area<'a> {
                 return records;
             }
             let length = u16_at(rest, 2, self.header.order).unwrap_or(0);
-            let is_sound = length >= 8 && length.is_multiple_of(8) && rest.first() != Some(&0);
-            match rest.get(..length).filter(|_| is_sound) {
+            let is_valid = length >= 8 && length.is_multiple_of(8) && rest.first() != Some(&0);
+            match rest.get(..length).filter(|_| is_valid) {
                 Some(bytes) => records.push(Record { offset, bytes }),
                 None if is_blank(rest.get(1..).unwrap_or_default()) => {
                     self.half_written(offset);
@@ -295,12 +295,12 @@ impl<'a> Area<'a> {
     }
 
     /// The last record of the list may just be incomplete.
-    fn reject(&mut self, record: &Record<'a>, fault: &str) {
+    fn reject(&mut self, record: &Record<'a>, error: &str) {
         let end = record.offset.saturating_add(record.bytes.len());
         if self.bytes.get(end..).is_some_and(is_blank) {
             self.half_written(record.offset);
         } else {
-            self.corrupt(record.offset, fault);
+            self.corrupt(record.offset, error);
         }
     }
 

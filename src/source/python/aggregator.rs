@@ -13,7 +13,9 @@ use super::file_name::FileName;
 use super::key::Keys;
 use super::metrics::{self, Merged};
 use super::retained_totals::RetainedTotals;
-use super::worker_file::{Capacity, Sample, WorkerDirectory, WorkerFile, continues, has_the_keys};
+use super::worker_file::{
+    Capacity, Sample, WorkerDirectory, WorkerFile, continues, keeps_all_keys,
+};
 use crate::model::{Limits, Number, Problem, Reason, Schema};
 use crate::os::OpenError;
 use crate::source::MappedFiles;
@@ -21,8 +23,8 @@ use crate::source::MappedFiles;
 /// The relative error that adding in another order can make.
 pub const ROUNDING: f64 = 1e-12;
 /// A file is folded only after this long without a change or a mapping.
-const QUIET: Duration = Duration::from_secs(60);
-const RECHECK: Duration = Duration::from_secs(10);
+const CACHE_AFTER: Duration = Duration::from_secs(60);
+const RECHECK_INTERVAL: Duration = Duration::from_secs(10);
 /// A directory may change twice within one tick of its file system's clock.
 const CLOCK_TICK: Duration = Duration::from_millis(50);
 const MAX_NAMES: usize = 250_000;
@@ -48,10 +50,10 @@ pub struct Aggregator {
 
 /// What happened to the files with totals, in one round of reading.
 #[derive(Default)]
-struct Refresh {
-    has_losses: bool,
-    has_survivors: bool,
-    has_garbage: bool,
+struct RefreshState {
+    has_lost_files: bool,
+    has_continuing_files: bool,
+    has_unused_keys: bool,
     entries: usize,
 }
 
@@ -92,7 +94,7 @@ impl Aggregator {
         }
         // Folding changes the order of a sum, and even its last digit must not fall.
         for key in self.keys.iter().filter(|key| key.class.accumulates()) {
-            merged_values[key.index].hold(self.previous.get(key.index), ROUNDING);
+            merged_values[key.index].undo_rounding_fall(self.previous.get(key.index), ROUNDING);
         }
         let numbers = merged_values.iter().flat_map(Merged::columns).collect();
         self.previous = merged_values;
@@ -111,7 +113,7 @@ impl Aggregator {
         let may_cache = |worker_file: &WorkerFile| {
             worker_file
                 .last_active
-                .is_none_or(|it| it.elapsed() > QUIET)
+                .is_none_or(|it| it.elapsed() > CACHE_AFTER)
                 && worker_file.modified.is_some_and(|it| it <= horizon)
         };
         let note_mapped = |files: &mut BTreeMap<OsString, WorkerFile>| {
@@ -121,7 +123,7 @@ impl Aggregator {
         };
         note_mapped(&mut self.files);
         let outcome = self.refresh(|worker_file| match worker_file.last_read {
-            Some(time) if worker_file.is_cached => time.elapsed() > RECHECK,
+            Some(time) if worker_file.is_cached => time.elapsed() > RECHECK_INTERVAL,
             Some(_) => may_cache(worker_file),
             None => true,
         });
@@ -148,33 +150,33 @@ impl Aggregator {
     /// Follows the listing, and reads the files that are `wanted`.
     fn refresh(&mut self, wanted: impl Fn(&WorkerFile) -> bool) -> Result<(), Problem> {
         let (started, listing) = (Instant::now(), self.list()?);
-        let mut round = Refresh {
+        let mut state = RefreshState {
             entries: self.files.values().map(|it| it.entries.len()).sum(),
-            ..Refresh::default()
+            ..RefreshState::default()
         };
         let mut files = std::mem::take(&mut self.files);
         if let Some(listing) = listing {
-            self.follow(&mut files, listing, &mut round);
+            self.apply_listing(&mut files, listing, &mut state);
         }
         for (name, worker_file) in files.iter_mut().filter(|(_, it)| wanted(it)) {
-            self.update(name, worker_file, &mut round);
+            self.update(name, worker_file, &mut state);
         }
-        if round.has_losses {
+        if state.has_lost_files {
             let unread = files
                 .iter_mut()
                 .filter(|(_, it)| it.last_read < Some(started));
-            unread.for_each(|(name, worker_file)| self.update(name, worker_file, &mut round));
+            unread.for_each(|(name, worker_file)| self.update(name, worker_file, &mut state));
             // The application has emptied the directory to start anew, which is a real reset.
-            if !round.has_survivors {
+            if !state.has_continuing_files {
                 self.retained = RetainedTotals::default();
             }
         }
-        if !round.has_losses {
-            self.retained.forget_old_credit();
+        if !state.has_lost_files {
+            self.retained.forget_unmatched_archive_growth();
         }
         (self.files, self.has_been_read) = (files, true);
-        if round.has_garbage || round.has_losses {
-            self.keys.sweep();
+        if state.has_unused_keys || state.has_lost_files {
+            self.keys.remove_unused();
         }
         Ok(())
     }
@@ -187,7 +189,8 @@ impl Aggregator {
             .metadata(here)
             .and_then(|it| it.modified())
             .map_err(failure)?;
-        let is_known = |(then, when): (_, Instant)| then == modified && when.elapsed() < RECHECK;
+        let is_known =
+            |(then, when): (_, Instant)| then == modified && when.elapsed() < RECHECK_INTERVAL;
         if self.listed.is_some_and(is_known) {
             return Ok(None);
         }
@@ -212,11 +215,11 @@ impl Aggregator {
         Ok(Some(listing))
     }
 
-    fn follow(
+    fn apply_listing(
         &mut self,
         files: &mut BTreeMap<OsString, WorkerFile>,
         mut listing: BTreeMap<OsString, u64>,
-        round: &mut Refresh,
+        state: &mut RefreshState,
     ) {
         files.retain(|name, worker_file| {
             let inode = listing.remove(name);
@@ -225,12 +228,12 @@ impl Aggregator {
             }
             // What was written just before the end can still be read.
             if worker_file.is_open() {
-                let has_survivors = round.has_survivors;
-                self.update(name, worker_file, round);
-                round.has_survivors = has_survivors;
+                let has_continuing_files = state.has_continuing_files;
+                self.update(name, worker_file, state);
+                state.has_continuing_files = has_continuing_files;
             }
             self.cached.take_if(|_| worker_file.is_cached);
-            round.has_garbage = true;
+            state.has_unused_keys = true;
             match inode {
                 Some(inode) => {
                     let entries = std::mem::take(&mut worker_file.entries);
@@ -243,7 +246,7 @@ impl Aggregator {
                         worker_file.inode,
                         std::mem::take(&mut worker_file.entries),
                     );
-                    round.has_losses = true;
+                    state.has_lost_files = true;
                 }
                 None => {}
             }
@@ -263,7 +266,7 @@ impl Aggregator {
         );
     }
 
-    fn update(&mut self, name: &OsStr, worker_file: &mut WorkerFile, round: &mut Refresh) {
+    fn update(&mut self, name: &OsStr, worker_file: &mut WorkerFile, state: &mut RefreshState) {
         let most_entries = self
             .limits
             .series_per_target
@@ -271,7 +274,7 @@ impl Aggregator {
             .saturating_mul(ENTRIES_PER_SERIES);
         let capacity = Capacity {
             limits: &self.limits,
-            entries: most_entries.saturating_sub(round.entries),
+            entries: most_entries.saturating_sub(state.entries),
         };
         let outcome = worker_file.read(name, &self.directory, &mut self.keys, &capacity);
         let was_read = worker_file.last_read.replace(Instant::now()).is_some();
@@ -281,20 +284,20 @@ impl Aggregator {
             && worker_file.entries.iter().any(|it| it.value != 0.0);
         worker_file.problem = outcome.as_ref().err().cloned();
         let Ok(Some(now)) = outcome else {
-            round.has_survivors |= proves_no_restart;
+            state.has_continuing_files |= proves_no_restart;
             return;
         };
         let is_replaced = std::mem::take(&mut worker_file.is_replaced);
         let before = std::mem::replace(&mut worker_file.entries, now);
         let now = &worker_file.entries;
-        let keeps_its_keys = has_the_keys(&before, now);
+        let keeps_its_keys = keeps_all_keys(&before, now);
         let bits = |it: &Sample| (it.value.to_bits(), it.stamp.to_bits());
         if keeps_its_keys && before.iter().map(bits).eq(now.iter().map(bits)) {
-            round.has_survivors |= proves_no_restart;
+            state.has_continuing_files |= proves_no_restart;
             return;
         }
-        round.entries = round.entries + now.len() - before.len();
-        round.has_garbage |= !keeps_its_keys;
+        state.entries = state.entries + now.len() - before.len();
+        state.has_unused_keys |= !keeps_its_keys;
         worker_file.last_active = was_read.then(Instant::now).or(worker_file.last_active);
         if std::mem::take(&mut worker_file.is_cached) {
             self.cached = None;
@@ -304,32 +307,32 @@ impl Aggregator {
         }
         if worker_file.name.is_archive() {
             self.retained.archive_changed(&before, now);
-            round.has_survivors |= !before.is_empty();
+            state.has_continuing_files |= !before.is_empty();
         } else if before.is_empty() {
             self.retained
                 .restore_if_returned(name, worker_file.inode, now);
         } else if continues(&before, now) {
-            round.has_survivors |= proves_no_restart;
+            state.has_continuing_files |= proves_no_restart;
         } else if is_replaced || !keeps_its_keys {
             self.retained.retain_deleted(name, 0, before);
-            round.has_losses = true;
+            state.has_lost_files = true;
         }
     }
 
     fn schema(&mut self) -> Arc<Schema> {
-        const SHOWN: usize = 8;
-        let faults = self
+        const MAX_SHOWN: usize = 8;
+        let file_problems = self
             .files
             .iter()
             .filter_map(|(name, it)| Some((name, it.problem.as_ref()?)));
-        let faults = faults.take(SHOWN).map(|(name, fault)| {
-            let cause = format!("{}: {}; its last good values count, if it had any", name.display(), fault.cause);
-            match fault.reason {
-                Reason::TooLarge | Reason::PermissionDenied => Problem::new(fault.reason, cause, fault.remedy.clone()),
+        let file_problems = file_problems.take(MAX_SHOWN).map(|(name, problem)| {
+            let cause = format!("{}: {}; its last good values count, if it had any", name.display(), problem.cause);
+            match problem.reason {
+                Reason::TooLarge | Reason::PermissionDenied => Problem::new(problem.reason, cause, problem.remedy.clone()),
                 _ => Problem::new(Reason::UnreadableFile, cause, "give each application a directory of its own, and empty it when the application starts"),
             }
         });
-        let problems: Vec<_> = faults.chain(self.retained.problem()).collect();
+        let problems: Vec<_> = file_problems.chain(self.retained.problem()).collect();
         let have_keys_changed = std::mem::take(&mut self.keys.have_changed);
         self.schema
             .take_if(|(_, known)| have_keys_changed || *known != problems);

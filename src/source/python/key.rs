@@ -102,13 +102,13 @@ impl Key {
             rename_to_exported(&mut labels, WORKER_LABEL);
             labels.push(label(WORKER_LABEL, worker.to_owned()));
         }
-        let place = format!("{:?}{role:?}", file.class);
+        let class_and_role = format!("{:?}{role:?}", file.class);
         let parts = labels.iter().flat_map(|(name, value)| [&**name, &**value]);
         Some(Self {
             index: 0,
             text: text.into(),
             class: file.class,
-            sample: names::stable_hash([&place, family].into_iter().chain(parts)),
+            sample: names::stable_hash([&class_and_role, family].into_iter().chain(parts)),
             family: family.into(),
             labels,
             role,
@@ -143,19 +143,19 @@ fn is_compact(json: &str) -> bool {
 /// Python writes them, and no JSON parser takes them.
 fn without_lone_surrogates(json: &str) -> String {
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
-    let (mut mended, mut rest) = (String::with_capacity(json.len()), json);
+    let (mut repaired, mut rest) = (String::with_capacity(json.len()), json);
     while let Some(start) = rest.find('\\') {
-        mended.push_str(&rest[..start]);
+        repaired.push_str(&rest[..start]);
         rest = &rest[start..];
         let (length, replacement) = match (unit(rest), rest.get(6..).and_then(unit)) {
             (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => (12, None),
             (Some(0xd800..0xe000), _) => (6, Some("\u{fffd}")),
             _ => (rest.ceil_char_boundary(2), None),
         };
-        mended.push_str(replacement.unwrap_or(&rest[..length]));
+        repaired.push_str(replacement.unwrap_or(&rest[..length]));
         rest = &rest[length..];
     }
-    mended + rest
+    repaired + rest
 }
 
 type ByText = HashMap<Box<[u8]>, Arc<Key>>;
@@ -196,7 +196,7 @@ impl Keys {
     }
 
     /// Forgets those that nothing refers to.
-    pub fn sweep(&mut self) {
+    pub fn remove_unused(&mut self) {
         let before = self.free.len();
         self.known.retain(|_, keys| {
             let unused = keys.extract_if(|_, key| Arc::strong_count(key) == 1);

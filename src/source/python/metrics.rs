@@ -29,7 +29,7 @@ impl Merged {
     }
 
     /// Undoes a fall that is within a relative `error`.
-    pub fn hold(&mut self, previous: Option<&Self>, error: f64) {
+    pub fn undo_rounding_fall(&mut self, previous: Option<&Self>, error: f64) {
         if let (Some((now, _)), Some(&Self(Some((before, _))))) = (&mut self.0, previous)
             && (0.0..before.abs() * error).contains(&(before - *now))
         {
@@ -138,7 +138,7 @@ fn define(
         Class::Summary => {
             let count = column(Role::Count);
             formula(move |row| {
-                let (sum, count) = (sum.read(row)?, whole(count.read(row)?) as i64);
+                let (sum, count) = (sum.read(row)?, to_count(count.read(row)?) as i64);
                 Some(Value::Observations { sum, count })
             })
         }
@@ -152,7 +152,7 @@ fn define(
                         columns.each_ref().map(|it| it.read(row).unwrap_or(0.0));
                     let rise = (cumulative - below).max(0.0);
                     below += rise;
-                    whole(alone + rise)
+                    to_count(alone + rise)
                 });
                 Some(Distribution::counted(
                     buckets.clone(),
@@ -199,6 +199,6 @@ fn buckets(keys: &[&Key]) -> Option<(Buckets, Vec<[Column; 2]>)> {
 }
 
 /// What is no count becomes one that is too large to be served.
-fn whole(count: f64) -> u64 {
+fn to_count(count: f64) -> u64 {
     if count >= 0.0 { count as u64 } else { u64::MAX }
 }

@@ -11,17 +11,17 @@ use super::worker_file::{Sample, continues};
 use crate::model::{Problem, Reason};
 
 /// How many files are known again if they come back.
-const REMEMBERED: usize = 256;
+const MAX_DELETED_FILES: usize = 256;
 /// An application deletes a file right after it has added it to its archive.
-const CREDIT: Duration = Duration::from_secs(1);
+const ARCHIVE_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct RetainedTotals {
     /// By sample: what has gone, less what has turned up in an archive.
     carryovers: HashMap<u64, Carryover>,
-    latest: VecDeque<DeletedFile>,
+    recently_deleted: VecDeque<DeletedFile>,
     /// When an archive last changed.
-    credited: Option<Instant>,
+    archive_changed_at: Option<Instant>,
 }
 
 struct DeletedFile {
@@ -34,19 +34,19 @@ struct Carryover {
     key: Arc<Key>,
     amount: f64,
     /// The size of what was added and taken, against which a remainder is only rounding.
-    turnover: f64,
+    largest_term: f64,
 }
 
 impl RetainedTotals {
     pub fn retain_deleted(&mut self, name: &OsStr, inode: u64, entries: Vec<Sample>) {
         self.add(&entries, 1.0);
         let name = name.into();
-        self.latest.push_front(DeletedFile {
+        self.recently_deleted.push_front(DeletedFile {
             name,
             inode,
             entries,
         });
-        self.latest.truncate(REMEMBERED);
+        self.recently_deleted.truncate(MAX_DELETED_FILES);
     }
 
     /// For a file that is new to us. It may be one that was renamed, or away for a while.
@@ -56,8 +56,8 @@ impl RetainedTotals {
         let is_back = |it: &DeletedFile| {
             (it.name == name || is_renamed(it)) && continues(&it.entries, entries)
         };
-        let position = self.latest.iter().position(is_back);
-        if let Some(deleted) = position.and_then(|it| self.latest.remove(it)) {
+        let position = self.recently_deleted.iter().position(is_back);
+        if let Some(deleted) = position.and_then(|it| self.recently_deleted.remove(it)) {
             self.add(&deleted.entries, -1.0);
         }
     }
@@ -66,29 +66,33 @@ impl RetainedTotals {
     pub fn archive_changed(&mut self, before: &[Sample], now: &[Sample]) {
         self.add(before, 1.0);
         self.add(now, -1.0);
-        self.credited = Some(Instant::now());
+        self.archive_changed_at = Some(Instant::now());
     }
 
     /// What no deleted file has answered for was from a worker that we never saw.
-    pub fn forget_old_credit(&mut self) {
-        if self.credited.take_if(|it| it.elapsed() > CREDIT).is_some() {
+    pub fn forget_unmatched_archive_growth(&mut self) {
+        if self
+            .archive_changed_at
+            .take_if(|it| it.elapsed() > ARCHIVE_TIMEOUT)
+            .is_some()
+        {
             self.carryovers
                 .retain(|_, carryover| carryover.amount > 0.0);
         }
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (&Key, f64)> {
-        let owed = self
+        let positive = self
             .carryovers
             .values()
             .filter(|carryover| carryover.amount > 0.0);
-        owed.map(|carryover| (&*carryover.key, carryover.amount))
+        positive.map(|carryover| (&*carryover.key, carryover.amount))
     }
 
     pub fn problem(&self) -> Option<Problem> {
         self.entries().next()?;
         let name = self
-            .latest
+            .recently_deleted
             .front()
             .map_or("a file".into(), |it| it.name.to_string_lossy());
         Some(Problem::new(
@@ -111,13 +115,13 @@ impl RetainedTotals {
                 .or_insert_with(|| Carryover {
                     key: Arc::clone(&entry.key),
                     amount: 0.0,
-                    turnover: 0.0,
+                    largest_term: 0.0,
                 });
             carryover.amount += sign * entry.value;
-            carryover.turnover = carryover.turnover.max(entry.value.abs());
+            carryover.largest_term = carryover.largest_term.max(entry.value.abs());
         }
         self.carryovers.retain(|_, carryover| {
-            carryover.amount.abs() > carryover.turnover * super::aggregator::ROUNDING
+            carryover.amount.abs() > carryover.largest_term * super::aggregator::ROUNDING
         });
     }
 }

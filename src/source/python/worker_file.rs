@@ -48,13 +48,13 @@ pub struct WorkerFile {
     pub last_read: Option<Instant>,
     /// When it was last seen to change, or to be mapped.
     pub last_active: Option<Instant>,
-    kept: Option<CachedFd<ForeignFile>>,
-    content: Option<Content>,
+    fd: Option<CachedFd<ForeignFile>>,
+    content: Option<ContentHash>,
 }
 
 /// Stands for the bytes that a file's entries were read from.
 #[derive(Clone, Copy, PartialEq)]
-struct Content {
+struct ContentHash {
     used: usize,
     hash: u64,
 }
@@ -93,17 +93,17 @@ impl WorkerFile {
             modified: None,
             last_read: None,
             last_active: None,
-            kept: None,
+            fd: None,
             content: None,
         }
     }
 
     pub fn close(&mut self) {
-        self.kept = None;
+        self.fd = None;
     }
 
     pub fn is_open(&self) -> bool {
-        self.kept.is_some()
+        self.fd.is_some()
     }
 
     /// The entries as they are now, or `None` if no byte has changed. A fall counts only if it is
@@ -115,8 +115,8 @@ impl WorkerFile {
         keys: &mut Keys,
         capacity: &Capacity<'_>,
     ) -> Result<Option<Vec<Sample>>, Problem> {
-        let file = match self.kept.take() {
-            Some(kept) => kept,
+        let file = match self.fd.take() {
+            Some(fd) => fd,
             None => {
                 let file = directory
                     .open(file_name)
@@ -138,7 +138,7 @@ impl WorkerFile {
                 outcome = self.parse(&file, keys, capacity);
             }
         }
-        self.kept = file.within_budget().filter(|_| !self.is_cached);
+        self.fd = file.within_budget().filter(|_| !self.is_cached);
         let (content, entries) = outcome?.unzip();
         self.content = content.or(self.content);
         Ok(entries)
@@ -149,10 +149,10 @@ impl WorkerFile {
         file: &ForeignFile,
         keys: &mut Keys,
         capacity: &Capacity<'_>,
-    ) -> Result<Option<(Content, Vec<Sample>)>, Problem> {
+    ) -> Result<Option<(ContentHash, Vec<Sample>)>, Problem> {
         let copy = copy_in_use(file, self.content.map_or(0, |it| it.used), capacity.limits)?;
         let used = layout::used(&copy)?;
-        let content = Content {
+        let content = ContentHash {
             used,
             hash: FxBuildHasher.hash_one(&copy[..used.min(copy.len())]),
         };
@@ -248,7 +248,7 @@ pub fn copy_in_use(
 }
 
 /// Whether `now` has every key of `before`, in its place.
-pub fn has_the_keys(before: &[Sample], now: &[Sample]) -> bool {
+pub fn keeps_all_keys(before: &[Sample], now: &[Sample]) -> bool {
     before.len() <= now.len()
         && before
             .iter()
@@ -259,5 +259,5 @@ pub fn has_the_keys(before: &[Sample], now: &[Sample]) -> bool {
 /// Whether `now` could have grown out of `before`. A sum falls with a negative observation.
 pub fn continues(before: &[Sample], now: &[Sample]) -> bool {
     let has_fallen = |(a, b): (&Sample, &Sample)| b.value < a.value && a.key.role != Role::Sum;
-    has_the_keys(before, now) && !before.iter().zip(now).any(has_fallen)
+    keeps_all_keys(before, now) && !before.iter().zip(now).any(has_fallen)
 }

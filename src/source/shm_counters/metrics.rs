@@ -29,7 +29,7 @@ pub fn layout(records: &Records<'_>, copy: &[u8], lists_raw_counters: bool) -> L
     };
     let cells: Vec<Vec<_>> = records.series.iter().map(&mut cells_of).collect();
     let bases = bases(records);
-    let absorbed: HashSet<_> = bases.iter().flatten().collect();
+    let included_bases: HashSet<_> = bases.iter().flatten().collect();
     let mut families = HashMap::new();
     for (index, series) in records.series.iter().enumerate() {
         let record = &records.families[series.family];
@@ -45,7 +45,7 @@ pub fn layout(records: &Records<'_>, copy: &[u8], lists_raw_counters: bool) -> L
         // A series that was removed and is back has started from zero.
         definition.id = definition.id.wrapping_add(series.state.into());
         let schema = &mut layout.schema;
-        let own = match absorbed.contains(&index) {
+        let own = match included_bases.contains(&index) {
             true => RawSeries::Spare(Box::new(definition)),
             false => {
                 schema.add(definition);
@@ -121,7 +121,7 @@ fn bases(records: &Records<'_>) -> Vec<Option<usize>> {
         .map(|(index, (it, labels, _))| ((it.category, it.base_of, labels), index))
         .collect();
     let base_of = |(it, labels, declared): (&FamilyRecord<'_>, _, Option<CounterType>)| {
-        declared.filter(|it| it.meaning.absorbs_its_base())?;
+        declared.filter(|it| it.meaning.includes_its_base())?;
         bases.get(&(it.category, it.name, labels)).copied()
     };
     series().map(base_of).collect()

@@ -12,7 +12,7 @@ use crate::os::ForeignFile;
 /// Many times what the table of events holds.
 const MAX_SERIES: usize = 4096;
 /// A saved file with no reading in this much is no console log.
-const LONGEST_PRELUDE: u64 = 64 << 20;
+const MAX_BYTES_BEFORE_A_READING: u64 = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Measure {
@@ -48,7 +48,9 @@ impl Board {
     pub fn of_log(name: &str, file: &ForeignFile) -> io::Result<Self> {
         let (mut board, mut console) = (Self::new(name), Console::default());
         let (mut buffer, mut offset) = (vec![0; 64 << 10], 0);
-        while offset < file.metadata().len() && (offset < LONGEST_PRELUDE || !board.is_empty()) {
+        while offset < file.metadata().len()
+            && (offset < MAX_BYTES_BEFORE_A_READING || !board.is_empty())
+        {
             let length @ 1.. = file.read_at(&mut buffer, offset)? else {
                 break;
             };

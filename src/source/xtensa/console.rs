@@ -6,7 +6,7 @@
 //! ```
 
 /// A line is searched whenever it reaches this length, so that one without end loses nothing.
-const LINE: usize = 1024;
+const MAX_LINE_LENGTH: usize = 1024;
 /// Longer than any reading.
 const OVERLAP: usize = 128;
 const LONGEST_ESCAPE: u8 = 32;
@@ -57,9 +57,9 @@ impl Console {
                     self.line.push(byte);
                 }
             }
-            if self.line.len() == LINE {
+            if self.line.len() == MAX_LINE_LENGTH {
                 let searched = search(&self.line, false, &mut visit);
-                self.line.drain(..searched.max(LINE - OVERLAP));
+                self.line.drain(..searched.max(MAX_LINE_LENGTH - OVERLAP));
             }
         }
     }

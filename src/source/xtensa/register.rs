@@ -53,7 +53,7 @@ impl Register {
         else {
             return count.into();
         };
-        let (since_zero, onward) = (u64::from(count), u64::from(count.wrapping_sub(before)));
+        let (since_zero, forward_step) = (u64::from(count), u64::from(count.wrapping_sub(before)));
         let has_fallen = count < before;
         if was != program {
             self.steps = [0; HISTORY];
@@ -62,9 +62,9 @@ impl Register {
         }
         let step = match (had_wrapped, has_wrapped, has_fallen) {
             (true, false, _) | (false, false, true) => return since_zero,
-            (true, true, true) if !self.is_plausible(onward) => return since_zero,
-            (false, true, false) => onward + (1 << 32),
-            _ => onward,
+            (true, true, true) if !self.is_plausible(forward_step) => return since_zero,
+            (false, true, false) => forward_step + (1 << 32),
+            _ => forward_step,
         };
         self.steps.rotate_right(1);
         self.steps[0] = step;

@@ -41,8 +41,8 @@ impl TryFrom<String> for Name {
     type Error = &'static str;
 
     fn try_from(name: String) -> Result<Self, Self::Error> {
-        let is_fit = (1..=200).contains(&name.len());
-        is_fit
+        let is_valid = (1..=200).contains(&name.len());
+        is_valid
             .then_some(Self(name))
             .ok_or("give the device a name of 1 to 200 bytes")
     }
@@ -59,8 +59,8 @@ impl TryFrom<i64> for Baud {
 
     /// A rate of 0 would hang up, which resets the board.
     fn try_from(rate: i64) -> Result<Self, Self::Error> {
-        let is_fit = (50..=20_000_000).contains(&rate);
-        is_fit
+        let is_valid = (50..=20_000_000).contains(&rate);
+        is_valid
             .then_some(Self(rate as u32))
             .ok_or("give a rate from 50 to 20000000, such as 115200")
     }
