@@ -1,5 +1,5 @@
-//! PEM files to rustls configurations, for the server and for pushes, kept current as the files
-//! are renewed.
+//! Builds rustls configurations from PEM files, for the server and for OTLP pushes, and rebuilds
+//! them when the files are renewed.
 
 use std::fs::File;
 use std::io::Read;
@@ -14,7 +14,7 @@ use rustls::{ClientConfig, RootCertStore, ServerConfig};
 
 const MAX_SIZE: u64 = 4 << 20;
 
-/// It starts with the setting's name, and holds nothing of a file's content.
+/// The message starts with the setting's name, and never quotes a file's content.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]
 pub struct TlsError(String);
@@ -41,7 +41,7 @@ pub struct PemFiles {
 }
 
 impl PemFile {
-    /// `None` for an empty path.
+    /// Returns `None` for an empty path, which means that the setting is not set.
     pub fn named(setting: &str, path: impl Into<PathBuf>) -> Option<Self> {
         let (setting, path) = (setting.into(), path.into());
         (!path.as_os_str().is_empty()).then_some(Self { setting, path })
@@ -93,7 +93,8 @@ impl PemFile {
 }
 
 impl PemFiles {
-    /// `settings` name the two halves of the identity, of which one alone is an error.
+    /// `settings` names the settings for the chain and the key. Giving only one of the two is an
+    /// error.
     pub fn new(
         chain_and_key: [Option<PemFile>; 2],
         settings: [&str; 2],
@@ -141,7 +142,7 @@ impl PemFiles {
         Ok(config)
     }
 
-    /// Without authorities of its own, it trusts the system's.
+    /// Builds a client configuration. It trusts the system's authorities unless others are given.
     pub fn client(&self) -> Result<ClientConfig, TlsError> {
         let roots = self
             .authorities
@@ -158,7 +159,8 @@ impl PemFiles {
         }
     }
 
-    /// By content, since a mounted secret is renewed by turning a link, whatever the files' times.
+    /// Hashes the files' contents. Modification times would not do, since a mounted secret is
+    /// renewed by switching a symbolic link.
     fn content_hash(&self) -> u64 {
         let files = self.identity.iter().flatten().chain(&self.authorities);
         let contents: Vec<_> = files.map(|file| file.read().ok()).collect();
@@ -170,7 +172,8 @@ fn provider() -> Arc<CryptoProvider> {
     Arc::new(aws_lc_rs::default_provider())
 }
 
-/// Mozilla's, where the system has none, as in an image built from scratch.
+/// Loads the system's authorities, or Mozilla's if the system has none, as in an image built from
+/// scratch.
 fn system_roots() -> RootCertStore {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
@@ -190,7 +193,7 @@ fn mismatch(chain: &PemFile, key: &PemFile, error: &rustls::Error) -> TlsError {
     ))
 }
 
-/// A configuration that follows its files.
+/// A TLS configuration that is rebuilt when its files change.
 pub struct Renewable<C> {
     files: PemFiles,
     build: fn(&PemFiles) -> Result<C, TlsError>,
@@ -211,7 +214,8 @@ impl<C> Renewable<C> {
         })
     }
 
-    /// While the files are unusable, as between the writes of a chain and its key, the old stands.
+    /// Returns the configuration for the files as they are. While they are unusable, as between the
+    /// writes of a chain and its key, the old configuration stays in use.
     pub fn current(&mut self) -> Arc<C> {
         let content_hash = self.files.content_hash();
         if std::mem::replace(&mut self.content_hash, content_hash) != content_hash {

@@ -1,4 +1,5 @@
-//! Turns a snapshot into what a monitoring system takes. Nothing here knows a source.
+//! Turns a snapshot into the formats that monitoring systems take. Nothing here depends on a
+//! source.
 
 pub mod otlp;
 pub mod prometheus;

@@ -1,4 +1,5 @@
-//! The state of each target for people: `list`, `/api/targets` and the status page show it.
+//! Summarises each target for people. `list`, `/api/targets` and the status page all show this
+//! report.
 
 use std::collections::BTreeMap;
 
@@ -13,14 +14,14 @@ pub struct Report {
     pub version: &'static str,
     pub host: String,
     pub targets: Vec<TargetReport>,
-    /// Such as "[[rule]] number 2 matches nothing".
+    /// Warnings that concern no single target, such as "[[rule]] number 2 matches nothing".
     pub warnings: Vec<String>,
     pub last_push: Option<PushRecord>,
 }
 
 #[derive(Default, Serialize)]
 pub struct TargetReport {
-    /// Only a target that is served has one.
+    /// Only a target that is served has an ID.
     pub id: Option<String>,
     pub pid: Option<u32>,
     pub path: Option<String>,
@@ -32,7 +33,7 @@ pub struct TargetReport {
     pub read_seconds: f64,
     pub labels: BTreeMap<String, String>,
     pub heap: Option<Heap>,
-    /// In the order of precedence, with the idle state last.
+    /// The share of time spent in each state, in order of precedence, with the idle state last.
     pub time_shares: Vec<Share>,
     pub problems: Vec<Explanation>,
 }

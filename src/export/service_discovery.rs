@@ -1,4 +1,4 @@
-//! Prometheus's HTTP service discovery: each target as a scrape target of its own.
+//! Answers Prometheus's HTTP service discovery, listing each target as a scrape target of its own.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,8 @@ pub struct Group {
     labels: BTreeMap<String, String>,
 }
 
-/// Identity is left to `__meta_` labels, since the series have it and would clash.
+/// Returns one group for each served target. Identity labels get the prefix `__meta_shm_`, since
+/// the series carry them already and plain target labels would clash.
 pub fn groups(snapshot: &Snapshot, address: &str, is_tls: bool) -> Vec<Group> {
     let host = host_name();
     let served = snapshot

@@ -1,8 +1,9 @@
 //! Basic authentication against bcrypt hashes.
 //!
-//! A user has one password. Once it has been seen, every other is wrong without any hashing, so
-//! wrong passwords cost no CPU and cannot hold up a scrape. They still get their answer as late as
-//! hashing would give it, and so do unknown users.
+//! A user has one password. Once it has been verified, every other password is known to be wrong
+//! without hashing, so wrong passwords cost no CPU and cannot hold up a scrape. Wrong passwords and
+//! unknown users are still answered as late as if they had been hashed, so that timing reveals
+//! nothing.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::fmt;
@@ -17,7 +18,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::sync::Mutex as AsyncMutex;
 
-/// bcrypt ignores the rest of a password.
+/// bcrypt ignores the bytes of a password past this length.
 const SIGNIFICANT_BYTES: usize = 72;
 const REMEMBERED_REFUSALS: usize = 64;
 const LONGEST_DELAY: Duration = Duration::from_secs(1);
@@ -73,7 +74,8 @@ impl fmt::Debug for PasswordHash {
     }
 }
 
-/// Of a password, under a key that is new in each run. So comparing two tells an observer nothing.
+/// A password's HMAC, under a key that is new in each run. The time that it takes to compare two
+/// digests therefore tells an observer nothing.
 type Digest = Vec<u8>;
 
 struct User {
@@ -104,9 +106,10 @@ impl User {
 pub struct Passwords {
     users: HashMap<Vec<u8>, Arc<User>>,
     key: hmac::Key,
-    /// One hash at a time.
+    /// Allows one bcrypt computation at a time.
     hash_lock: Arc<AsyncMutex<()>>,
-    /// Each address has one place in the queue for that turn, however many connections it opens.
+    /// A lock for each client address, taken before `hash_lock`. An address thus has one place in
+    /// the queue, however many connections it opens.
     peer_locks: Mutex<HashMap<IpAddr, Weak<AsyncMutex<()>>>>,
     hashing_time: Mutex<Duration>,
 }
@@ -133,7 +136,8 @@ impl Passwords {
         }
     }
 
-    /// A reload must not forget the passwords that have been seen.
+    /// Takes over the known passwords of each user whose hash is unchanged, so that after a reload
+    /// wrong passwords still need no hashing.
     pub fn inherit(&mut self, earlier: &Self) {
         self.key = earlier.key.clone();
         for (name, user) in &mut self.users {
@@ -170,7 +174,7 @@ impl Passwords {
             return known_result;
         }
         let (user, started) = (Arc::clone(user), Instant::now());
-        // It keeps its turn, and records its verdict, even if the client gives up.
+        // The task keeps the locks, and records its result, even if the client disconnects.
         let hashing = tokio::task::spawn_blocking(move || {
             let _held = (peer_guard, hash_lock);
             user.verify(&password, digest)
@@ -206,6 +210,7 @@ fn credentials(request: &HeaderMap) -> Option<(Vec<u8>, Vec<u8>)> {
         .ok()?;
     let mut parts = pair.splitn(2, |&byte| byte == b':');
     let (name, password) = (parts.next()?, parts.next()?);
-    // bcrypt repeats a password with a NUL between, so one with a NUL can equal another.
+    // bcrypt repeats a password with NUL as the separator, so a password that holds a NUL can have
+    // the same hash as another.
     (!password.contains(&0)).then(|| (name.into(), password.into()))
 }

@@ -1,4 +1,4 @@
-//! How long a client may take over each part of an exchange.
+//! Tracks the phase of each connection, and limits how long a client may take over each phase.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Phase {
-    /// For the TLS handshake and the first request, or from the first byte of a later one.
+    /// Covers the TLS handshake and the first request, or a later request from its first byte.
     Receiving,
     Working,
     Sending,
@@ -23,10 +23,10 @@ impl Phase {
     fn limit(self) -> Duration {
         Duration::from_secs(match self {
             Self::Receiving => 10,
-            // Above the longest scrape timeout.
+            // This is above the longest scrape timeout.
             Self::Working => 130,
             Self::Sending => 30,
-            // Above any usual scrape interval, so that a scraper shakes hands once.
+            // This is above any usual scrape interval, so that a scraper needs only one handshake.
             Self::Idle => 90,
         })
     }
@@ -36,13 +36,13 @@ impl Phase {
 pub struct ConnectionState {
     pub phase: Phase,
     pub since: Instant,
-    /// It has had an answer that was no refusal.
+    /// Whether a request on this connection has passed access control. Health checks do not count.
     pub is_authorized: bool,
-    /// More of the answer is to come, though all so far is out.
+    /// Whether the response body is still being produced, so that a flush does not end the phase.
     has_more: bool,
 }
 
-/// Where one connection stands.
+/// The state of one connection, shared by its task and the accept loop.
 pub struct Progress(Mutex<ConnectionState>);
 
 impl Progress {
@@ -64,7 +64,7 @@ impl Progress {
         (state.phase, state.since) = (phase, Instant::now());
     }
 
-    /// The answer is being sent until the result is dropped and the stream flushed.
+    /// Enters `Sending`, which lasts until the guard is dropped and the stream is then flushed.
     pub fn start_sending(self: &Arc<Self>) -> SendGuard {
         self.enter(Phase::Sending);
         self.0.lock().has_more = true;
@@ -82,7 +82,8 @@ impl Progress {
         }
     }
 
-    /// Runs `exchange` until it ends, or a phase takes too long. Only it may change the phase.
+    /// Runs `exchange` until it ends, or returns `None` once a phase takes too long. Only
+    /// `exchange` may change the phase, since the timer is reset only when it is polled.
     pub async fn limit<T>(&self, exchange: impl Future<Output = T>) -> Option<T> {
         let mut exchange = std::pin::pin!(exchange);
         let mut timer = std::pin::pin!(tokio::time::sleep(Duration::ZERO));
@@ -108,7 +109,7 @@ impl Drop for SendGuard {
     }
 }
 
-/// A stream that tells `Progress` when a request begins and when an answer is out.
+/// A stream that tells `Progress` when a request begins and when a response has been sent.
 pub struct TrackedStream<S>(pub S, pub Arc<Progress>);
 
 impl<S: AsyncRead + Unpin> AsyncRead for TrackedStream<S> {

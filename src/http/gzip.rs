@@ -1,5 +1,5 @@
-//! A gzip compressor that lasts. One for each scrape leaves 2 MiB of the heap in fragments, and
-//! flate2 can reset only a bare deflate stream.
+//! A gzip compressor that is reused, since a new one for each scrape fragments 2 MiB of the heap.
+//! flate2 can reset only a bare deflate stream, so the gzip header and trailer are written here.
 
 use std::io::{self, BufWriter, Write};
 
@@ -19,7 +19,7 @@ impl Gzip {
     ) -> io::Result<Vec<u8>> {
         // Level 6 costs five times the CPU to save a third of the bytes.
         let new = || DeflateEncoder::new(HEADER.into(), Compression::fast());
-        // It is put back only if its stream has ended well.
+        // The encoder is put back only on success, so that a broken stream is never continued.
         let mut encoder = self.0.take().unwrap_or_else(new);
         let mut input = BufWriter::new(CrcWriter::new(&mut encoder));
         write(&mut input)?;

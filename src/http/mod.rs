@@ -1,4 +1,4 @@
-//! The server: connections, TLS, passwords and routes.
+//! The HTTP server: connections, TLS, passwords and routes.
 
 mod auth;
 mod coalescing;
@@ -38,7 +38,7 @@ impl Settings {
     }
 }
 
-/// An empty path is none.
+/// The `[server.tls]` table. An empty path means that the setting is not set.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(
     default,
@@ -51,7 +51,7 @@ struct TlsSettings {
     client_ca_file: PathBuf,
 }
 
-/// Who gets in. A reload replaces it.
+/// The server's TLS configuration and passwords. A reload replaces it as a whole.
 pub struct AccessControl {
     files: PemFiles,
     tls: Option<Mutex<Renewable<ServerConfig>>>,

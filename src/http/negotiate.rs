@@ -1,4 +1,4 @@
-//! What a scraper asks for in its headers.
+//! Reads the format, compression and timeout that a scraper asks for in its headers.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ const TIMEOUT_HEADER: &str = "x-prometheus-scrape-timeout-seconds";
 /// Prometheus's own default.
 const DEFAULT_TIMEOUT: f64 = 10.0;
 
-/// The supported format of the highest quality; of equals, the first.
+/// Picks the supported format with the highest `q` value. The first wins a tie.
 pub fn format(headers: &HeaderMap) -> Format {
     let supported = header_items(headers, &header::ACCEPT).filter_map(|item| {
         let allows =

@@ -1,4 +1,5 @@
-//! Accepts connections, within limits, and puts each request through the gate.
+//! Accepts connections up to a limit, and applies access control to each request. It runs on the
+//! main thread.
 
 use std::convert::Infallible;
 use std::io;
@@ -27,7 +28,7 @@ use super::connection::{Phase, Progress, TrackedStream};
 use super::routes::{ConnectionInfo, OPEN_ROUTES};
 
 const MAX_CONNECTIONS: usize = 256;
-/// For a request's line and headers together.
+/// The size limit for a request's line and headers together.
 const MAX_HEAD: usize = 16 << 10;
 /// How long requests under way may take after the signal to stop.
 const DRAIN: Duration = Duration::from_secs(2);
@@ -36,14 +37,14 @@ const DRAIN: Duration = Duration::from_secs(2);
 struct Connection {
     router: Router,
     access: watch::Receiver<Arc<AccessControl>>,
-    /// The gate as it was for the handshake.
+    /// The access control that was in force when the connection was accepted.
     initial_access: Arc<AccessControl>,
     peer: SocketAddr,
     connection_info: ConnectionInfo,
     progress: Arc<Progress>,
 }
 
-/// Returns once `stop` is true, and the requests under way have ended or had their time.
+/// Serves until `stop` is true, and then waits up to `DRAIN` for the requests under way.
 pub async fn serve(
     listener: TcpListener,
     router: Router,
@@ -58,7 +59,7 @@ pub async fn serve(
         };
         let Ok((local, (stream, peer))) = accepted.and_then(|it| Ok((it.0.local_addr()?, it)))
         else {
-            // Descriptors may have run out.
+            // File descriptors may have run out, so wait instead of spinning.
             tokio::time::sleep(Duration::from_millis(100)).await;
             continue;
         };
@@ -88,8 +89,9 @@ pub async fn serve(
     let _ = tokio::time::timeout(DRAIN, drain).await;
 }
 
-/// Refusing the newcomer would let idle connections lock a scraper out. So the one that has waited
-/// longest goes, and one that has never been admitted before one that has.
+/// Closes one connection to make room, since refusing new ones would let idle clients lock a
+/// scraper out. Unauthorized connections go first, and then the one that has waited longest.
+/// Returns false if every connection is serving an authorized request.
 fn evict_one(connections: &mut Vec<(JoinHandle<()>, Arc<Progress>)>) -> bool {
     let states = connections
         .iter()

@@ -1,4 +1,4 @@
-//! The status page. It has no script, and the template escapes every value.
+//! Renders the status page. It has no script, and the template escapes every value.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use crate::targets::PushRecord;
 
 const STATES: [&str; 5] = ["down", "up", "starting", "stale", "excluded"];
 
-/// Shows the targets whose text holds `filter`, those with a problem first.
+/// Shows the targets whose text holds `filter`, with those that are down first.
 pub fn render(report: &Report, filter: &str) -> String {
     let wanted = filter.trim().to_lowercase();
     let mut entries: Vec<_> = report

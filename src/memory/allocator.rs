@@ -1,7 +1,8 @@
-//! Our own heap. It is here because the calls are `unsafe`.
+//! Tunes glibc's allocator for the exporter's own heap. It is in this module because the calls are
+//! `unsafe`.
 
-/// Gives free pages back to the kernel. glibc keeps those in the middle of the heap, which is
-/// where parsing and targets that have ended leave them.
+/// Gives free pages back to the kernel. By itself glibc keeps free pages in the middle of the heap,
+/// which is where parsing and ended targets leave them.
 pub fn trim_heap() {
     // SAFETY: it takes the allocator's own locks, and touches no memory that is in use.
     #[cfg(target_env = "gnu")]
@@ -10,8 +11,9 @@ pub fn trim_heap() {
     }
 }
 
-/// Keeps what one scrape frees for the next. Otherwise each would fault its pages in anew, at a
-/// tenth of its cost. One arena is enough for our few threads, and the only one that trims whole.
+/// Makes glibc keep the memory that one scrape frees for the next. Otherwise each scrape would
+/// spend a tenth of its time on page faults. One arena is enough for our few threads, and only the
+/// main arena can be trimmed completely.
 pub fn tune_allocator() {
     // SAFETY: they only set numbers, under the allocator's lock.
     #[cfg(target_env = "gnu")]

@@ -1,3 +1,5 @@
+//! Decodes one number from a region, given its offset, type and byte order.
+
 use super::Memory;
 use crate::model::Number;
 

@@ -1,3 +1,5 @@
+//! Lets the sampler skip a region whose watched words have not changed since its last read.
+
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -8,15 +10,17 @@ use super::Mapping;
 /// Tells whether any of a few words has changed, for a fraction of the cost of a read.
 #[derive(Clone, Debug)]
 pub struct ChangeDetector {
-    /// Addresses, and what they held when the wire was set. They are checked once and not on each
-    /// load, so that the processor can overlap the cache misses of many regions.
+    /// Each word's address, and its value when `set` was last called. The addresses are checked
+    /// once and not on each load, so that the processor can overlap the cache misses of many
+    /// regions.
     words: Box<[(usize, usize)]>,
     is_set: bool,
     _mapping: Arc<Mapping>,
 }
 
 impl ChangeDetector {
-    /// Covers the words that hold the bytes at `offsets`. It is tripped until it is set.
+    /// Watches the words that hold the bytes at `offsets`. It reports a change until `set` is first
+    /// called.
     pub fn new(mapping: Arc<Mapping>, offsets: impl Iterator<Item = usize>) -> Self {
         let addresses = offsets.filter_map(|offset| mapping.address_of_word(offset));
         let mut words: Vec<_> = addresses.map(|address| (address, 0)).collect();

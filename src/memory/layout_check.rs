@@ -1,9 +1,11 @@
+//! Checks that a region still has the layout that was parsed, so that a read can be trusted.
+
 use std::ops::Range;
 use std::sync::atomic::{Ordering, fence};
 
 /// A region's bytes, either mapped or copied. A load outside them gives `None`.
 pub trait Memory {
-    /// `N` is 1, 2, 4 or 8.
+    /// Loads `N` bytes, where `N` is 1, 2, 4 or 8.
     fn load<const N: usize>(&self, offset: usize) -> Option<[u8; N]>;
 }
 
@@ -15,8 +17,8 @@ impl Memory for [u8] {
 
 /// Words that stay the same for as long as a parsed layout is valid.
 ///
-/// Truncating and regrowing a file raises no fault and leaves zeros, so a read only counts if
-/// these held both before and after it.
+/// Truncating and regrowing a file raises no fault and leaves zeros, so a read only counts if these
+/// words are unchanged both before and after it.
 #[derive(Clone, Debug, Default)]
 pub struct LayoutCheck(Vec<(u32, [u8; 4])>);
 
@@ -32,7 +34,7 @@ impl LayoutCheck {
         self.0.shrink_to_fit();
     }
 
-    /// Runs `read`, and tells whether the layout stood throughout.
+    /// Runs `read`, and returns whether the words were unchanged both before and after it.
     pub fn bracket<M: Memory + ?Sized>(&self, memory: &M, read: impl FnOnce()) -> bool {
         if !self.hold(memory) {
             return false;

@@ -1,3 +1,5 @@
+//! Maps another process's file read-only. Every access is a bounds-checked atomic load.
+
 use std::io;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, fence};
@@ -11,13 +13,13 @@ use crate::os::ForeignFile;
 /// The start of a foreign file, mapped read-only and guarded against truncation.
 #[derive(Debug)]
 pub struct Mapping {
-    // Declared first, so that it is dropped while the addresses are still ours.
+    // The guard is declared first, so that it is dropped before the addresses are unmapped.
     guard: SigbusGuard,
     map: MmapRaw,
 }
 
 impl Mapping {
-    /// `None` where a mapping would do harm or cannot be had; plain reads work everywhere.
+    /// Returns `None` if mapping the file is unsafe or fails. The caller can then use plain reads.
     pub fn new(file: &ForeignFile, length: usize) -> Option<Self> {
         if !file.is_safe_to_map() {
             return None;
@@ -28,12 +30,12 @@ impl Mapping {
         Some(Self { guard, map })
     }
 
-    /// Whether a page was lost. If so, nothing loaded so far counts, and the mapping is spent.
+    /// Whether truncation has removed a page. If so, discard the values loaded and the mapping.
     pub fn faulted(&self) -> bool {
         self.guard.faulted()
     }
 
-    /// Of the aligned, pointer-sized word that holds the byte at `offset`.
+    /// The address of the aligned, pointer-sized word that holds the byte at `offset`.
     pub(super) fn address_of_word(&self, offset: usize) -> Option<usize> {
         let start = offset - offset % size_of::<usize>();
         (offset < self.map.len()).then(|| self.map.as_ptr().expose_provenance() + start)
@@ -51,7 +53,8 @@ impl Mapping {
         })
     }
 
-    /// Reads eight bytes that are only 4-aligned: high, low, high. A live writer has our order.
+    /// Loads eight bytes that are only 4-aligned. The high half is loaded before and after the low
+    /// half, to detect a carry. A live writer has the same byte order as the exporter.
     fn load_halves(&self, offset: usize) -> Option<[u8; 8]> {
         let first = self.atomic::<AtomicU32>(offset)?;
         let second = self.atomic::<AtomicU32>(offset.checked_add(4)?)?;

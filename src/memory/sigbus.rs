@@ -12,11 +12,12 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use parking_lot::Mutex;
 
-/// Half of the kernel's default limit on mappings. Regions beyond it are read with `pread`.
+/// Half of the kernel's default limit on mappings. Further regions are read with `pread`.
 const CAPACITY: usize = 32_768;
 
 struct Slot {
-    /// Zero while the slot is free. Written last and cleared first.
+    /// The range's first address, or zero while the slot is free. It is written last and cleared
+    /// first.
     start: AtomicUsize,
     end: AtomicUsize,
     faulted: AtomicBool,
@@ -42,7 +43,7 @@ pub fn faults_survived() -> u64 {
     FAULTS.load(Relaxed)
 }
 
-/// Covers a range of addresses until it is dropped, which must be before they are unmapped.
+/// Protects a range of addresses from SIGBUS. It must be dropped before they are unmapped.
 #[derive(Debug)]
 pub struct SigbusGuard(usize);
 
@@ -113,7 +114,7 @@ extern "C" fn on_bus_error(_signal: c_int, info: *mut libc::siginfo_t, _context:
 fn map_zero_page(address: usize) -> bool {
     let covers = |slot: &&Slot| {
         let start = slot.start.load(SeqCst);
-        // Another thread may be reusing the slot, so `end` only counts if `start` stood.
+        // Another thread may be reusing the slot, so `end` only counts if `start` is unchanged.
         start != 0
             && (start..slot.end.load(SeqCst)).contains(&address)
             && slot.start.load(SeqCst) == start
@@ -121,7 +122,7 @@ fn map_zero_page(address: usize) -> bool {
     let Some(slot) = SLOTS.iter().take(SLOTS_USED.load(SeqCst)).find(covers) else {
         return false;
     };
-    // Marked first: another thread that reads the zeros must find the mark.
+    // The flag is set first, so that any thread that reads the zeros also sees it.
     slot.faulted.store(true, SeqCst);
     FAULTS.fetch_add(1, Relaxed);
     let size = PAGE_SIZE.load(SeqCst);

@@ -1,4 +1,5 @@
-//! A histogram with explicit buckets, and with exponential ones beside them.
+//! A histogram with explicit buckets and, when the exporter makes the observations itself,
+//! exponential buckets as well.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,14 +18,14 @@ impl Buckets {
         &self.0
     }
 
-    /// For bounds that a program chose, which may be negative. `None` unless they are finite and
-    /// ascend.
+    /// Takes bounds that a program chose, which may be negative. Returns `None` unless they are
+    /// finite and ascending.
     pub fn published(bounds: Vec<f64>) -> Option<Self> {
         let is_valid = bounds.iter().all(|it| it.is_finite()) && bounds.is_sorted_by(|a, b| a < b);
         is_valid.then(|| Self(bounds.into()))
     }
 
-    /// For bounds of our own.
+    /// Takes the exporter's built-in bounds, which only debug builds check.
     pub fn trusted(bounds: &[f64]) -> Self {
         debug_assert!(Self::try_from(bounds.to_vec()).is_ok());
         Self(bounds.into())
@@ -60,14 +61,14 @@ impl TryFrom<Vec<f64>> for Buckets {
 pub struct Distribution {
     pub sum: f64,
     pub buckets: Buckets,
-    /// For each bucket alone, and then for `+Inf`.
+    /// The count of each bucket, not cumulative. The last is that of `+Inf`.
     pub counts: Vec<u64>,
     /// Whether each observation is also in `zeros` or `exponential`.
     pub has_exponential: bool,
     pub zeros: u64,
     /// Bucket `i` covers `(b^(i-1), b^i]`, where `b` is `2^(2^-SCALE)`.
     pub exponential: BTreeMap<i32, u64>,
-    /// How many of the observations are an average over several operations.
+    /// How many observations are estimates: the mean of several operations that one poll saw.
     pub estimated: u64,
 }
 
@@ -83,7 +84,7 @@ impl Distribution {
         }
     }
 
-    /// One that a program has counted itself.
+    /// Makes a histogram from bucket counts that a program kept. It has no exponential buckets.
     pub fn counted(buckets: Buckets, counts: Vec<u64>, sum: f64) -> Self {
         Self {
             sum,
@@ -100,13 +101,13 @@ impl Distribution {
         self.counts.iter().sum()
     }
 
-    /// `None` if it does not fit.
+    /// The number of observations, or `None` if it overflows an `i64`.
     pub fn checked_count(&self) -> Option<i64> {
         let mut counts = self.counts.iter();
         counts.try_fold(0_i64, |sum, &count| sum.checked_add_unsigned(count))
     }
 
-    /// Leaves `sum` alone, which is known exactly.
+    /// Counts `value` in its buckets `times` times. The caller sets `sum`, which it knows exactly.
     pub fn observe(&mut self, value: f64, times: u64) {
         self.counts[self
             .buckets

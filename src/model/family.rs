@@ -1,9 +1,11 @@
+//! A metric family: its name, kind and help, and the names that it reserves in a scrape.
+
 use std::ops::Deref;
 use std::sync::Arc;
 
 use super::names;
 
-/// Starts the origin of a family that was published under a metric's name.
+/// Marks the origin of a family whose program chose its Prometheus name.
 const PUBLISHED_PREFIX: &str = "=";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -54,14 +56,14 @@ impl Unit {
 
 /// A metric family. Its name and help are always legal in every output format.
 ///
-/// Each series has a clone, which copies no text.
+/// Each series holds a clone, so cloning copies no text.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Family {
     /// Includes the unit, but not `_total` or `_info`.
     name: Text,
     kind: Kind,
     help: Text,
-    /// What a region calls the family. Empty for those in our own tables.
+    /// The family's name in its region. It is empty for the exporter's built-in families.
     origin: Text,
 }
 
@@ -114,7 +116,8 @@ impl Family {
         Self::builtin(Kind::Info, name, help)
     }
 
-    /// A family that a region declares. `origin` tells apart two whose legal names are equal.
+    /// Makes a family that a region declares. `origin` tells apart two families whose names become
+    /// equal once they are made legal.
     pub fn foreign(kind: Kind, name: &str, help: &str, origin: &str) -> Self {
         Self {
             name: Text::Shared(names::legal_name(name).into()),
@@ -124,23 +127,24 @@ impl Family {
         }
     }
 
-    /// A family whose name a program chose for Prometheus. A counter's may end in `_total`.
+    /// Makes a family whose name a program chose for Prometheus. A counter's name may end in
+    /// `_total`.
     pub fn published(kind: Kind, name: &str, help: &str) -> Self {
         let stem = name
             .strip_suffix("_total")
             .filter(|_| kind == Kind::Counter);
         let stem = stem.unwrap_or(name);
-        // An empty origin would pass for one of ours.
+        // The prefix keeps the origin from being empty, which would mean a built-in family.
         Self::foreign(kind, "", help, &format!("{PUBLISHED_PREFIX}{stem}"))
             .renamed(&names::published_name(stem, true))
     }
 
-    /// Whether it has the very name that its program chose.
+    /// Whether the family still has exactly the name that its program chose.
     pub fn is_as_published(&self) -> bool {
         self.origin.strip_prefix(PUBLISHED_PREFIX) == Some(&self.name)
     }
 
-    /// `name` must be legal.
+    /// Returns a copy under another name, which must be legal.
     #[must_use]
     pub fn renamed(&self, name: &str) -> Self {
         Self {
@@ -183,13 +187,14 @@ impl Family {
         }
     }
 
-    /// Every name that this family keeps from the others in a scrape.
+    /// The names that no other family in the same scrape may use.
     pub fn reserved_names(&self) -> impl Iterator<Item = String> {
         let suffixes = self.kind.reserved_suffixes().iter();
         suffixes.map(|suffix| format!("{}{suffix}", self.name()))
     }
 
-    /// The same family under another name, which depends on nothing but this family.
+    /// Adds a hash to the name, to resolve a clash. The hash depends only on this family, so the
+    /// new name is the same in every run.
     #[must_use]
     pub fn with_suffix(&self) -> Self {
         let (stem, unit) = self.stem_and_unit();

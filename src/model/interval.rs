@@ -1,3 +1,5 @@
+//! Parses a duration in the configuration, and checks its range.
+
 use std::time::Duration;
 
 use serde::de::{Deserialize, Deserializer, Error, Visitor};

@@ -1,8 +1,11 @@
+//! The labels of a series, and how those that a program chose are made legal.
+
 use std::borrow::Cow;
 
 use super::{Kind, names};
 
-/// Of one series. A reader refuses more, before it makes them legal.
+/// The most labels that one series may have. Readers check this before they make the labels legal,
+/// which takes quadratic time.
 pub const MAX_LABELS: usize = 64;
 
 /// A label's name and value. The name is legal; the value is any text.
@@ -14,7 +17,8 @@ pub fn label(name: impl Into<Cow<'static, str>>, value: impl Into<Cow<'static, s
     (name.into(), value.into())
 }
 
-/// Labels as a program gave them, made legal and distinct. To Prometheus an empty one is none.
+/// Makes a program's label names legal and distinct. Labels with an empty value are left out, as
+/// Prometheus treats them as absent.
 pub fn published_labels<'a>(
     pairs: impl IntoIterator<Item = (&'a str, &'a str)>,
     kind: Kind,
@@ -32,7 +36,7 @@ pub fn published_labels<'a>(
     labels
 }
 
-/// Moves the label `name`, if there is one, out of the way, as Prometheus would.
+/// Renames the label `name`, if there is one, to `exported_<name>`, as Prometheus does on a clash.
 pub fn rename_to_exported(labels: &mut Labels, name: &str) {
     let position = |name: &str| labels.iter().position(|(other, _)| other == name);
     let Some(index) = position(name) else { return };

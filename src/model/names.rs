@@ -1,10 +1,11 @@
-//! Makes text from outside fit for a name, a help line or a terminal.
+//! Makes untrusted text safe to use as a name, as a help line or on a terminal.
 
 use std::hash::Hasher;
 
 use fnv::FnvHasher;
 
-/// Replaces whatever a metric or label name may not hold.
+/// Replaces each character that is illegal in a metric or label name, and makes the name start with
+/// a letter.
 pub fn legal_name(text: &str) -> String {
     let legal = |c: char| if c.is_ascii_alphanumeric() { c } else { '_' };
     let name: String = text.chars().map(legal).collect();
@@ -15,7 +16,8 @@ pub fn legal_name(text: &str) -> String {
     }
 }
 
-/// As Prometheus's own clients do it. Only a metric's name may hold a colon.
+/// Makes a name legal in the way that Prometheus's client libraries do. Only a metric's name may
+/// hold a colon.
 pub fn published_name(text: &str, is_metric: bool) -> String {
     let legal = |(index, c): (usize, char)| match c {
         'a'..='z' | 'A'..='Z' => c,
@@ -24,7 +26,7 @@ pub fn published_name(text: &str, is_metric: bool) -> String {
         _ => '_',
     };
     let name: String = text.chars().enumerate().map(legal).collect();
-    // Names that start with two underscores are Prometheus's own.
+    // Prometheus reserves names that start with two underscores.
     match name.is_empty() || name.starts_with("__") {
         true => format!("x{name}"),
         false => name,
@@ -40,14 +42,14 @@ pub fn snake_case(text: &str) -> String {
     words.collect::<Vec<_>>().join("_").to_ascii_lowercase()
 }
 
-/// As [`snake_case`], but capitals start words too: `sun.cls.loadedBytes`, `GCTime`.
+/// Like [`snake_case`], but a capital also starts a word, as in `loadedBytes` and `GCTime`.
 pub fn split_words(text: &str) -> String {
     let chars: Vec<_> = text.chars().collect();
     let mut spaced = String::with_capacity(text.len() + 8);
     for (index, &c) in chars.iter().enumerate() {
         let follows_lower = index > 0 && chars[index - 1].is_ascii_lowercase();
         let leads_lower = chars.get(index + 1).is_some_and(char::is_ascii_lowercase);
-        // A last letter on its own would read as a unit.
+        // A final capital stays with its word, since a lone letter would look like a unit.
         if c.is_ascii_uppercase() && (follows_lower || leads_lower) && index + 1 < chars.len() {
             spaced.push(' ');
         }
@@ -56,7 +58,7 @@ pub fn split_words(text: &str) -> String {
     snake_case(&spaced)
 }
 
-/// Whether only the daemon may give a metric this name.
+/// Whether this metric name is reserved for the exporter's own metrics.
 pub fn is_reserved(name: &str) -> bool {
     let rest = ["shm_target", "shm_exporter"].map(|prefix| name.strip_prefix(prefix));
     rest.into_iter()
@@ -64,13 +66,14 @@ pub fn is_reserved(name: &str) -> bool {
         .any(|rest| rest.is_empty() || rest.starts_with('_'))
 }
 
-/// Cuts a name or version that is repeated in every series.
+/// Limits the length of a name or version, since every series repeats it.
 pub fn shorten(text: &str) -> &str {
     const MAX_LENGTH: usize = 200;
     &text[..text.floor_char_boundary(MAX_LENGTH)]
 }
 
-/// The text formats escape help differently, so none may need it.
+/// Replaces the characters that would need escaping, since the two text formats escape help
+/// differently.
 pub fn legal_help(text: &str) -> String {
     let legal = |c| match c {
         '\\' => '/',
@@ -86,7 +89,7 @@ pub fn legal_help(text: &str) -> String {
         .collect()
 }
 
-/// Spells out control characters, so that the text cannot drive a terminal or forge a line.
+/// Escapes control characters, so that the text cannot control a terminal or forge a log line.
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {

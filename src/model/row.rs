@@ -1,3 +1,5 @@
+//! A row holds the raw counters that one read loads from a region, before any series is computed.
+
 /// The position of a raw counter in its reader's rows. Valid for one schema.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CounterId(pub usize);
@@ -22,7 +24,7 @@ impl Number {
 #[derive(Debug, Default)]
 pub struct Row {
     pub numbers: Vec<Option<Number>>,
-    /// Only strings that a source lists as harmless get here.
+    /// String counters. A source loads only those that it knows to hold no secrets.
     pub texts: Vec<(CounterId, String)>,
     /// The time of the read in seconds on the writer's own clock, where that can be known.
     pub now: Option<f64>,
@@ -46,12 +48,12 @@ impl Row {
         }
     }
 
-    /// For counters where zero means "not written yet".
+    /// Returns the value only if it is above zero, for counters where zero means "not written yet".
     pub fn positive(&self, id: CounterId) -> Option<i64> {
         self.int(id).filter(|&value| value > 0)
     }
 
-    /// Absent unless every term is present.
+    /// Returns the sum, or `None` if a term is absent or the sum overflows.
     pub fn sum(&self, ids: &[CounterId]) -> Option<i64> {
         ids.iter()
             .try_fold(0_i64, |sum, &id| sum.checked_add(self.int(id)?))

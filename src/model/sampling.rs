@@ -1,4 +1,4 @@
-//! What a reader tells the sampler, which knows no format.
+//! The types in which a reader describes its counters to the sampler, which knows no format.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ pub struct SumCount {
     pub count: i64,
     /// The part of `total` that operations add before they end.
     pub early: i64,
-    /// The size of the latest operation, where the region records it.
+    /// The size or duration of the latest operation, if the region records it.
     pub latest: Option<i64>,
 }
 
@@ -28,12 +28,12 @@ impl SumCount {
 /// How to tell what a runtime is doing at one instant.
 #[derive(Clone)]
 pub struct Activity {
-    /// By precedence. The last is for when no thread is runnable.
+    /// The states, highest precedence first. The last applies when no thread is runnable.
     pub states: &'static [&'static str],
-    /// The index of the state that a runnable thread of this name shows.
+    /// Maps the name of a runnable thread to an index into `states`.
     pub state_of_thread: fn(&[u8]) -> usize,
-    /// If true, the runtime is in the first state whatever its threads do.
+    /// When this returns true, the runtime is in the first state whatever its threads do.
     pub is_paused: Arc<dyn Fn(&Row) -> bool + Send + Sync>,
-    /// What `is_paused` reads.
+    /// The counters that `is_paused` reads.
     pub watched: Vec<CounterId>,
 }

@@ -1,6 +1,9 @@
+//! Converts raw values to a series' unit, without needless rounding.
+
 use super::{Buckets, Distribution, Number, Value};
 
-/// A factor, as a fraction: 10,000 ticks over 10^7 is exactly 0.001, and times 10^-7 is not.
+/// A factor, kept as a fraction so that results are exact: 10,000 divided by 10^7 is 0.001 in
+/// floating point, but 10,000 times 10^-7 is not.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Scale {
     multiplier: f64,
@@ -44,7 +47,7 @@ impl Scale {
                 sum: self.of(sum),
                 count,
             },
-            // One that the sampler has made is in scale already.
+            // A histogram with exponential buckets comes from the estimator, which has scaled it.
             Value::Distribution(it) if !it.has_exponential => {
                 let bounds = it.buckets.bounds().iter().map(|&bound| self.of(bound));
                 let scaled =

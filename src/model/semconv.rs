@@ -1,26 +1,27 @@
-//! What outputs other than a scrape need to know about a source's series. As data, so that no
-//! output knows a source.
+//! Describes a source's series for OTLP and the status page. The mapping is plain data, so that no
+//! output depends on a source.
 
 use super::Family;
 
 pub struct SemconvMapping {
     pub source: &'static str,
-    /// The families of the heap in use and of its limit.
+    /// The families that hold the heap in use and the heap's limit.
     pub heap: Option<[&'static Family; 2]>,
     pub conventions: Vec<Convention>,
 }
 
-/// How the series of one family appear under OpenTelemetry's semantic conventions. A family that
-/// has any is not pushed under its own name.
+/// How the series of one family appear under OpenTelemetry's semantic conventions. A family with a
+/// convention keeps its own name only if one of its forms is `Unchanged`.
 pub struct Convention {
     pub family: &'static Family,
     pub form: Form,
 }
 
 pub enum Form {
-    /// Others say the same, and a sum would count it twice.
+    /// The family is not pushed, since other series hold the same data and a sum would count it
+    /// twice.
     Omitted,
-    /// As the scrape has it.
+    /// The family is pushed under its Prometheus name.
     Unchanged,
     Translated(Translation),
 }
@@ -29,15 +30,16 @@ pub type Attributes = Vec<(&'static str, String)>;
 
 pub struct Translation {
     pub instrument: &'static Instrument,
-    /// The attributes that stand for a label; `None` keeps it.
+    /// Maps a label's name and value to the attributes that replace it. `None` keeps the label.
     pub relabel: fn(&str, &str) -> Option<Attributes>,
-    /// A constant attribute.
+    /// A boolean attribute that is added to every point.
     pub bool_attribute: Option<(&'static str, bool)>,
-    /// A family whose value is subtracted.
+    /// A family whose value is subtracted from this one's.
     pub subtrahend: Option<&'static Family>,
 }
 
-/// Its kind is that of the family, but that a gauge is an up-down counter, and never negative.
+/// An OpenTelemetry instrument. It has the kind of its family, except that a gauge becomes an
+/// up-down counter. Negative integer values are not pushed.
 pub struct Instrument {
     pub name: &'static str,
     pub unit: &'static str,

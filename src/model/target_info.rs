@@ -1,10 +1,12 @@
+//! A target's metadata, and the identity that tells it from other targets.
+
 use std::path::PathBuf;
 
 use serde::Deserialize;
 
 use super::Labels;
 
-/// Where a process runs, as far as the node tells.
+/// The pod, container and systemd unit of a process, as far as the host can tell.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Placement {
     pub namespace: Option<String>,
@@ -17,7 +19,7 @@ pub struct Placement {
 }
 
 impl Placement {
-    /// `None` where the start of its id stands in for it.
+    /// The container's real name, or `None` if `container` only holds the start of its id.
     pub fn container_name(&self) -> Option<&str> {
         let is_id = |name: &str| {
             name.len() > 8
@@ -30,15 +32,16 @@ impl Placement {
     }
 }
 
-/// The one way for a process's options or environment to reach a label: by its exact name.
+/// An option or environment variable that the operator asks for by its exact name. Nothing else
+/// from a process's options or environment can reach a label.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Lookup {
-    /// As in `-Dname=value`.
+    /// A property that is set on the command line as `-Dname=value`.
     Property(String),
     Variable(String),
 }
 
-/// As in OpenTelemetry's `process.runtime.*`.
+/// The values of OpenTelemetry's `process.runtime.*` attributes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RuntimeName {
     pub name: String,
@@ -50,37 +53,39 @@ pub struct RuntimeName {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TargetInfo {
     pub name: String,
-    /// As the daemon sees it.
+    /// The pid in the exporter's PID namespace.
     pub pid: Option<u32>,
     pub user: Option<String>,
-    /// As the daemon sees it.
+    /// The uid in the exporter's user namespace.
     pub uid: Option<u32>,
-    /// Its path in the process's own root, or else its name.
+    /// The executable's path under the process's own root, or else only its name.
     pub executable: Option<String>,
     pub cgroups: Vec<String>,
-    /// Only for a target that is a file or a directory.
+    /// Set only for a target that is a file or a directory.
     pub path: Option<PathBuf>,
     pub placement: Placement,
     /// The names of its sources, joined by commas.
     pub source: String,
     pub version: Option<String>,
     pub runtime: Option<RuntimeName>,
-    /// When its totals were zero, in Unix time. It is the same in each run of the daemon.
+    /// The Unix time at which the target's counters were zero. It does not change when the exporter
+    /// restarts.
     pub started: Option<f64>,
-    /// Tells it from every other target since the host booted, in each run of the daemon alike.
+    /// Tells this target from every other since the host booted. It does not change when the
+    /// exporter restarts.
     pub fingerprint: String,
-    /// Those of the operator's lookups that have a value.
+    /// The results of the operator's lookups. A lookup that found nothing is left out.
     pub looked_up: Vec<(Lookup, String)>,
-    /// Added by `[[target]]`, in the order of their names.
+    /// The labels that `[[target]]` tables add, sorted by name.
     pub labels: Labels,
 }
 
-/// A subject under the name that it has among all targets.
+/// A target's unique ID and identifying labels, with its metadata.
 #[derive(Debug)]
 pub struct Identity {
     /// Unique among the targets that are served, and the same after a restart of the process.
     pub id: String,
-    /// Every series of the target carries these.
+    /// The labels that every series of the target carries.
     pub labels: Labels,
     pub info: TargetInfo,
 }
@@ -100,7 +105,8 @@ pub enum IdentityLabel {
 }
 
 impl IdentityLabel {
-    /// Whether a series' own label of this name could be taken for ours, or for the scraper's.
+    /// Whether the exporter or the scraper uses this label to identify targets, so that a series
+    /// must not use it for something else.
     pub fn is_reserved(name: &str) -> bool {
         matches!(
             name,

@@ -1,4 +1,5 @@
-//! Rewrites a schema by the rules, once for each change of either.
+//! Applies the `[[rule]]` tables to a schema. This happens when the schema or the rules change, and
+//! not on each read.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use crate::model::{
 /// The origin of every family that a rule has named, so that its series stay together.
 pub const RULE_ORIGIN: &str = "~rule";
 
-/// The rules that are for one target.
+/// The rules that apply to one target.
 #[derive(Clone, Default, PartialEq)]
 pub struct RuleSet {
     all: Arc<[Rule]>,
@@ -27,7 +28,7 @@ pub struct RuledSchema {
     pub matches: Vec<(usize, usize)>,
 }
 
-/// A series, or a raw counter that a rule may make one of.
+/// A series, or a raw counter that a rule may turn into a series.
 struct Item<'a> {
     definition: SeriesDefinition,
     raw: Option<&'a RawCounter>,
@@ -107,7 +108,8 @@ fn items(schema: &Schema) -> Vec<Item<'_>> {
 }
 
 impl Item<'_> {
-    /// `None`, with nothing changed, if the rule does not match or cannot apply.
+    /// Applies one rule. Returns `None`, with nothing changed, if it does not match or cannot
+    /// apply.
     fn apply_rule(&mut self, index: usize, rule: &Rule, schema: &Schema) -> Option<()> {
         let table = &rule.table;
         let name = match rule.is_for_raw {
@@ -140,7 +142,7 @@ impl Item<'_> {
         Some(())
     }
 
-    /// Changes how the value is computed, and returns its kind.
+    /// Changes how the value is computed, and returns the series' resulting kind.
     fn change_computation(
         &self,
         definition: &mut SeriesDefinition,
@@ -152,7 +154,7 @@ impl Item<'_> {
         let mut kind = definition.family.kind();
         if let Some(count) = &table.count {
             let name = count.expand(captures, "", str::to_owned);
-            // Each instance has a counter of that name.
+            // Each instance has a counter of that name, so the labels must match too.
             let labels = |raw: &'_ RawCounter| match &raw.series {
                 RawSeries::Own(index) => schema.series[*index].labels.clone(),
                 RawSeries::Spare(definition) => definition.labels.clone(),
@@ -199,7 +201,8 @@ fn make_histogram(definition: &mut SeriesDefinition, total: &RawCounter, count: 
     });
 }
 
-/// A level is read from one of a counter's cells and only on a scrape; a total is neither.
+/// A gauge that is retyped as a counter must sum all its cells, and be polled so that resets are
+/// seen.
 fn make_counter(definition: &mut SeriesDefinition, raw: &RawCounter) {
     definition.watched.clone_from(&raw.cells);
     if raw.cells.len() > 1 {
@@ -220,7 +223,7 @@ fn name_and_label(
     let name = template.map(|it| it.expand(captures, unit, names::split_words));
     let help = match (&table.help, template) {
         (Some(help), _) => help.expand(captures, unit, str::to_owned),
-        // Several series share the family, so the help of one would mislead.
+        // Several series share the new family, so the help of any one would mislead.
         (None, Some(name))
             if name.is_constant() && table.labels.values().any(|it| !it.is_constant()) =>
         {
@@ -253,7 +256,8 @@ fn name_and_label(
     }
 }
 
-/// Leaves out each series to which a rule gave a closed name, or the name and labels of another.
+/// Leaves out each series to which a rule gave a reserved name, or the name and labels of another
+/// series, and reports the rule.
 fn drop_conflicts(mut items: Vec<Item<'_>>, problems: &mut Vec<Problem>) -> Vec<SeriesDefinition> {
     items.sort_by_key(|item| item.named_by);
     let mut families = HashMap::new();

@@ -1,4 +1,5 @@
-//! `"glob"` or `{ regex = "..." }`. Either must match the whole text.
+//! Patterns in the configuration: `"glob"` or `{ regex = "..." }`. Either must match the whole
+//! text.
 
 use std::fmt;
 
@@ -9,14 +10,15 @@ use serde::de::{Deserializer, Error, MapAccess, Visitor};
 
 #[derive(Clone, Debug)]
 pub struct Pattern {
-    /// As the operator wrote it.
+    /// The pattern as the operator wrote it.
     text: String,
     regex: Regex,
 }
 
 impl Pattern {
     fn regex(text: &str) -> Result<Self, String> {
-        // Compiled alone first, so that a stray `)` cannot close the group around it.
+        // The expression is compiled alone first, so that a stray `)` cannot close the group that
+        // anchors it.
         Regex::new(text)
             .and_then(|_| Self::anchored(text, text))
             .map_err(|error| {
@@ -54,7 +56,7 @@ impl Pattern {
         self.regex.captures(text)
     }
 
-    /// `group` is a number or a name.
+    /// Whether the pattern has a capture group with this number or name.
     pub fn has_group(&self, group: &str) -> bool {
         match group.parse::<usize>() {
             Ok(index) => index < self.regex.captures_len(),
@@ -63,7 +65,7 @@ impl Pattern {
     }
 }
 
-/// Each wildcard becomes a group.
+/// Translates a glob to a regular expression in which each wildcard is a capture group.
 fn translate(glob: &str) -> Result<String, String> {
     let mut regex = String::new();
     let mut rest = glob;

@@ -1,4 +1,4 @@
-//! `[[rule]]` as it is written, and all that can be checked without a target.
+//! Parses a `[[rule]]` table, and checks everything that can be checked without a target.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! Which targets a table is for.
+//! Selects the targets that a `[[target]]` or `[[rule]]` table applies to.
 
 use serde::Deserialize;
 

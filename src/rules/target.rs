@@ -1,4 +1,4 @@
-//! `[[target]]`: which targets are served, and under what name and labels.
+//! The `[[target]]` tables, which decide which targets are served, and under what name and labels.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -11,7 +11,8 @@ use super::selector::Selector;
 use super::{LabelName, reserved_label_error};
 use crate::model::{Lookup, TargetInfo, label, names};
 
-/// Dashboards depend on these, so the series that have them must keep them.
+/// Labels that built-in series use. A target may not take these names, since dashboards depend on
+/// the series keeping them.
 const SERIES_LABELS: [&str; 16] = [
     "age",
     "area",
@@ -78,7 +79,7 @@ enum Text {
 }
 
 impl Text {
-    /// An empty value is none.
+    /// Returns the text for this target, or `None` if it is missing or empty.
     fn of(&self, info: &TargetInfo) -> Option<String> {
         let text = match self {
             Self::Constant(text) => text,
@@ -102,7 +103,7 @@ impl TargetRule {
     }
 }
 
-/// What the tables make of one target.
+/// The result of applying the `[[target]]` tables to one target.
 #[derive(Debug, Default, PartialEq)]
 pub struct Choice {
     pub info: TargetInfo,
@@ -111,7 +112,8 @@ pub struct Choice {
     pub matched: Vec<usize>,
 }
 
-/// Each table is matched against the target as it was found. A later one overrides an earlier.
+/// Applies the tables. Each is matched against the target as it was discovered, and a later table
+/// overrides an earlier one.
 pub fn choose(tables: &[TargetRule], found: &TargetInfo) -> Choice {
     let first_action = tables.iter().find_map(|table| table.action);
     let mut choice = Choice {

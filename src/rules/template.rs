@@ -1,11 +1,11 @@
-//! Text in which `$1` and `${name}` stand for what a pattern captured.
+//! Templates, in which `$1` and `${name}` stand for what a pattern captured.
 
 use regex_lite::Captures;
 use serde::Deserialize;
 
 use super::pattern::Pattern;
 
-/// Stands for the ending that a series' unit gives its name, unless a group has this name.
+/// `${unit}` expands to the series' unit suffix, unless the pattern has a group of this name.
 const UNIT: &str = "unit";
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -51,7 +51,7 @@ impl Template {
         self.groups().next().is_none()
     }
 
-    /// With `x` for each capture.
+    /// Renders the template with `x` for each capture, so that the fixed text can be validated.
     pub fn with_placeholders(&self) -> String {
         self.render(|_, text| text.push('x'))
     }
@@ -68,7 +68,7 @@ impl Template {
         }
     }
 
-    /// `spell` is applied to each capture.
+    /// Fills in the captures, passing each through `convert`.
     pub fn expand(
         &self,
         captures: &Captures<'_>,

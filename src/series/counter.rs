@@ -1,22 +1,23 @@
 //! Keeps a total from showing Prometheus a reset that did not happen.
 //!
-//! Mono's increments race and can step back, its built-in cells wrap at 32 bits, and a file that
-//! is truncated and regrown reads as zeros.
+//! A value can fall without a reset: unsynchronised increments race and step back, 32-bit cells
+//! wrap, and a file that is truncated and regrown reads as zeros. A fall counts as a reset only if
+//! two reads in a row are below half of the highest value.
 
-/// `N` parts that are reset together, such as a sum and its count.
+/// Follows a total of `N` parts that are reset together, such as a sum and its count.
 pub struct Counter<T, const N: usize> {
     highest: [T; N],
-    /// The previous read was below half.
+    /// Whether the previous read was below half of `highest`.
     has_dropped: bool,
-    /// When it last began anew, in Unix time.
+    /// The Unix time of the last reset.
     pub reset_at: Option<f64>,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Trend<V> {
-    /// With any part that stepped back held at its highest.
+    /// There was no reset. A part that stepped back is held at its highest value.
     Continues(V),
-    /// The next read will tell.
+    /// The value fell below half, and the next read decides whether that is a reset.
     InDoubt,
     Reset(V),
 }
@@ -48,7 +49,7 @@ impl<T: Amount, const N: usize> Default for Counter<T, N> {
 }
 
 impl<T: Amount, const N: usize> Counter<T, N> {
-    /// No part of `read` may be negative.
+    /// Takes the next read, no part of which may be negative.
     pub fn follow(&mut self, read: [T; N]) -> Trend<[T; N]> {
         let has_dropped = (0..N).any(|part| read[part].is_below_half_of(self.highest[part]));
         let had_dropped = std::mem::take(&mut self.has_dropped);
@@ -74,7 +75,7 @@ impl<T: Amount, const N: usize> Counter<T, N> {
 }
 
 impl Counter<i64, 1> {
-    /// The total that a 32-bit cell stands for, to be passed to `follow`.
+    /// Converts a 32-bit cell that may have wrapped to the full total, to be passed to `follow`.
     pub fn widen(&self, cell: u32) -> i64 {
         /// No race loses more increments than this.
         const LONGEST_STEP_BACK: i64 = 1 << 24;
@@ -104,7 +105,7 @@ mod tests {
         reads.map(|read| total.follow([read]))
     }
 
-    /// -1 while in doubt.
+    /// Returns the total after each cell, or -1 while a reset is unconfirmed.
     fn widened<const N: usize>(cells: [u32; N]) -> [i64; N] {
         let mut total = Counter::default();
         cells.map(|cell| match total.follow([total.widen(cell)]) {

@@ -1,14 +1,14 @@
-//! Recovers a distribution from how a total and its count grow between polls.
+//! Estimates a histogram from how a sum and its count grow between polls.
 //!
-//! One new operation is exact, and so are two if the region records the latest. More than that
-//! share their total evenly, and are counted as estimated.
+//! One new operation is observed exactly, and so are two if the region records the size of the
+//! latest. More than that share their sum evenly, and are counted as estimated.
 
 use std::sync::Arc;
 
 use super::counter::{Counter, Trend};
 use crate::model::{Buckets, Distribution, Scale, SumCount};
 
-/// A histogram keeps its state for as long as this stays the same.
+/// An estimator keeps its state across reloads for as long as this stays the same.
 #[derive(Clone, PartialEq)]
 pub struct EstimatorConfig {
     pub buckets: Buckets,
@@ -21,11 +21,12 @@ pub struct EstimatorConfig {
 pub struct HistogramEstimator {
     pub config: EstimatorConfig,
     pub total: Counter<i64, 2>,
-    /// What has been observed so far.
+    /// The reading up to which operations have been observed.
     baseline: Option<SumCount>,
-    /// The part of the total that is left out of the sum.
+    /// The total at the first read, if earlier operations are left out of the sum.
     total_offset: i64,
-    /// A reading that lacks part of its operation. If the next is the same, none is coming.
+    /// A reading in which the sum and count seem to be half-updated. If the next reading is the
+    /// same, it is taken as complete.
     waiting: Option<SumCount>,
     histogram: Arc<Distribution>,
 }
@@ -42,12 +43,13 @@ impl HistogramEstimator {
         }
     }
 
-    /// Whether another read could tell more even if nothing moves.
+    /// Whether another read could change the result even if the region stays the same.
     pub fn wants_a_read(&self) -> bool {
         self.total.is_in_doubt() || self.waiting.is_some()
     }
 
-    /// `None` while a reset waits to be confirmed. Total and count may not be negative.
+    /// Takes the next reading, which may not be negative. Returns `None` while a reset is
+    /// unconfirmed.
     pub fn follow(&mut self, read: SumCount) -> Option<&Arc<Distribution>> {
         let [total, count] = match self.total.follow([read.total, read.count]) {
             Trend::InDoubt => return None,
@@ -76,7 +78,8 @@ impl HistogramEstimator {
         Some(&self.histogram)
     }
 
-    /// A program may reset only one of the two. What the other holds is then no news.
+    /// Handles a reset. A program may reset only the sum or only the count, so the other keeps its
+    /// baseline and is not observed again.
     fn reset(&mut self, total: i64, count: i64) {
         let mut baseline = self.baseline.unwrap_or_default();
         if total < baseline.total.max(self.total_offset) {
@@ -89,7 +92,8 @@ impl HistogramEstimator {
         self.baseline = Some(baseline);
     }
 
-    /// False if the growth since `baseline` must wait for the other half of its pair.
+    /// Observes the operations since `baseline`. Returns false if only the sum or only the count
+    /// has been updated so far.
     fn observe_growth(&mut self, baseline: SumCount, read: SumCount) -> bool {
         let (operations, growth) = (read.count - baseline.count, read.total - baseline.total);
         let has_ended = growth > read.early.saturating_sub(baseline.early).max(0);

@@ -1,4 +1,4 @@
-//! Where pushes go.
+//! The URL of the OTLP receiver. Its path and query may hold a secret, so they are never displayed.
 
 use std::fmt;
 
@@ -10,7 +10,8 @@ use super::settings::Protocol;
 const HTTP_PATH: &str = "/v1/metrics";
 const GRPC_PATH: &str = "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export";
 
-/// An `http` or `https` URL with a host. Its errors quote none of it, since it may hold a secret.
+/// An `http` or `https` URL with a host. Parse errors do not quote the URL, since it may hold a
+/// secret.
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Endpoint(Uri);
@@ -45,7 +46,7 @@ impl Endpoint {
         }))
     }
 
-    /// From the base of a receiver to where it takes metrics.
+    /// Turns a receiver's base URL into the URL at which it takes metrics.
     #[must_use]
     pub fn completed(&self, protocol: Protocol) -> Self {
         let path = match protocol {
@@ -76,7 +77,7 @@ impl Endpoint {
         self.0.scheme_str() == Some("https")
     }
 
-    /// An IPv6 address has its brackets.
+    /// The host, with the brackets of an IPv6 address.
     pub fn host(&self) -> &str {
         self.0.host().unwrap_or_default()
     }
@@ -88,7 +89,7 @@ impl Endpoint {
     }
 }
 
-/// Without the path and query, in which some services take a token.
+/// Leaves out the path and query, in which some services take a token.
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(

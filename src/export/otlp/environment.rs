@@ -1,11 +1,11 @@
-//! The `OTEL_*` variables, read as the specification says.
+//! Reads the `OTEL_*` environment variables as the OpenTelemetry specification requires.
 
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
-/// Looks a variable up.
+/// A function that looks up an environment variable, so that tests can supply their own.
 pub struct Environment<'a>(pub &'a dyn Fn(&str) -> Option<String>);
 
 pub struct Variable {
@@ -14,7 +14,7 @@ pub struct Variable {
 }
 
 impl Environment<'_> {
-    /// An empty variable is unset.
+    /// Returns the variable, treating an empty one as unset.
     pub fn get(&self, name: &str) -> Option<Variable> {
         let value = self.0(name)?.trim().to_owned();
         (!value.is_empty()).then(|| Variable {
@@ -23,7 +23,8 @@ impl Environment<'_> {
         })
     }
 
-    /// The one for metrics, and then the one for all signals.
+    /// Yields `OTEL_EXPORTER_OTLP_METRICS_<ending>` and then `OTEL_EXPORTER_OTLP_<ending>`, if they
+    /// are set.
     pub fn exporter(&self, ending: &str) -> impl Iterator<Item = Variable> {
         let names = ["METRICS_", ""].map(|signal| format!("OTEL_EXPORTER_OTLP_{signal}{ending}"));
         names.into_iter().filter_map(|name| self.get(&name))
@@ -31,7 +32,7 @@ impl Environment<'_> {
 }
 
 impl Variable {
-    /// An unusable value is as good as none.
+    /// Logs why the value is unusable, and treats the variable as unset.
     fn ignore<T>(&self, why: impl std::fmt::Display) -> Option<T> {
         tracing::warn!("{} is ignored: {why}", self.name);
         None
@@ -53,7 +54,7 @@ impl Variable {
             .or_else(|| self.ignore("it is neither true nor false"))
     }
 
-    /// Zero, which stands for no limit, and anything longer than a day give a day.
+    /// Parses milliseconds. Zero, which means no limit, and anything over a day become one day.
     pub fn timeout(self) -> Option<Duration> {
         const DAY: u64 = 24 * 60 * 60 * 1000;
         match self.value.parse::<u64>() {
@@ -70,7 +71,8 @@ impl Variable {
         }
     }
 
-    /// `key=value,key=value`, percent-encoded. The error quotes nothing, since it may be secret.
+    /// Parses a percent-encoded `key=value,key=value` list. The error does not quote the value,
+    /// since it may be secret.
     pub fn pairs(&self) -> Result<Vec<(String, String)>, String> {
         let decode = |text: &str| {
             Some(
@@ -97,7 +99,7 @@ impl Variable {
             .collect()
     }
 
-    /// All of them are discarded if one is malformed.
+    /// Parses resource attributes. If one is malformed, all are discarded.
     pub fn attributes(self) -> Option<Vec<(String, String)>> {
         self.pairs().map_or_else(|error| self.ignore(error), Some)
     }

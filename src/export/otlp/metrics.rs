@@ -1,4 +1,5 @@
-//! The series of one resource as metrics of the protocol.
+//! Converts the series of one resource to OTLP metrics, applying the semconv mapping and the
+//! temporality.
 
 use std::borrow::Cow;
 use std::hash::BuildHasher;
@@ -17,23 +18,25 @@ pub struct Builder<'a> {
     pub options: &'a Options,
     pub conventions: Vec<&'a Convention>,
     pub sections: &'a [Section],
-    /// When the resource's totals were zero, if that is known, and when they were read.
+    /// The Unix time at which the resource's totals were zero, if it is known. `time` is when they
+    /// were read.
     pub start: Option<f64>,
     pub time: f64,
-    /// Of the totals that were delivered, or taken as a baseline.
+    /// The resource's totals as they were last delivered, or as they were taken as a baseline.
     pub previous: Option<&'a Streams>,
-    /// A total that is older than this and not known may have been sent, and so is no delta.
+    /// A total that started before this time and is not in `previous` may have been sent already,
+    /// by an earlier run or under another name. It only sets a baseline for deltas.
     pub sent_until: Option<f64>,
 }
 
 #[derive(Default)]
 pub struct Built {
     pub metrics: Vec<Metric>,
-    /// For each metric.
+    /// The number of data points in each of `metrics`.
     pub points: Vec<u64>,
-    /// What to remember once they are delivered.
+    /// The totals to remember once the metrics are delivered.
     pub streams: Streams,
-    /// What to remember whether they are or not.
+    /// The totals to remember whether or not the metrics are delivered.
     pub baselines: Streams,
     positions: FxHashMap<(Cow<'static, str>, PointKind), usize>,
 }
@@ -56,7 +59,7 @@ impl Builder<'_> {
         built
     }
 
-    /// `None` stands for the series as the scrape has it.
+    /// Lists the forms in which a series is pushed. `None` means its Prometheus name and labels.
     fn forms(&self, series: &Series) -> Vec<Option<&Translation>> {
         let applies = |it: &&&Convention| {
             it.family.name() == series.family.name() && it.family.kind() == series.family.kind()
@@ -112,7 +115,7 @@ impl Builder<'_> {
             let key = FxBuildHasher.hash_one((&name, &series.labels));
             let before = self.previous.and_then(|streams| streams.get(&key));
             if let Some(before) = before {
-                // A start that is unknown is that of the first point.
+                // If the start time is unknown, keep the time of the stream's first point.
                 stream.start = start.unwrap_or(before.start);
                 stream.continue_from(before);
             }
@@ -146,7 +149,8 @@ impl Builder<'_> {
         Some(())
     }
 
-    /// A negative value stands for "no limit", which the conventions say by leaving it out.
+    /// Applies the translation's subtraction. A negative result means "no limit", which the
+    /// conventions express by omitting the point.
     fn translate(&self, value: &Value, translation: &Translation) -> Option<Value> {
         let &Value::Number(Number::Int(mut number)) = value else {
             return Some(value.clone());

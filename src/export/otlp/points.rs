@@ -1,4 +1,4 @@
-//! One value as a data point of the protocol.
+//! Converts one value to an OTLP data point.
 
 use opentelemetry_proto::tonic::common::v1::KeyValue;
 use opentelemetry_proto::tonic::metrics::v1::exponential_histogram_data_point::Buckets;
@@ -11,7 +11,7 @@ use opentelemetry_proto::tonic::metrics::v1::{
 use super::streams::Stream;
 use crate::model::{Distribution, Number, Value};
 
-/// The default size of an exponential histogram in the specification.
+/// The specification's default for the most buckets in an exponential histogram.
 const MAX_BUCKETS: i32 = 160;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -107,12 +107,14 @@ pub fn append(data: &mut Data, attributes: Vec<KeyValue>, stream: &Stream) {
     }
 }
 
-/// To the microsecond, which is about all that an `f64` holds of today's time.
+/// Converts a time, rounding to the microsecond, which is about the precision that an `f64` has for
+/// current dates.
 fn nanoseconds(unix_seconds: f64) -> u64 {
     ((unix_seconds * 1e6).round() as u64).saturating_mul(1000)
 }
 
-/// At the finest scale at which they fit. The protocol numbers a bucket by its lower bound.
+/// Returns the finest scale at which the buckets fit in `MAX_BUCKETS`, and the buckets at that
+/// scale. OTLP numbers a bucket by its lower bound, so each index is one less than ours.
 fn dense_buckets(histogram: &Distribution) -> (i32, Buckets) {
     let buckets = || {
         histogram

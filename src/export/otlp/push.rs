@@ -1,4 +1,5 @@
-//! One push: a snapshot, cut into requests that are each retried for as long as there is time.
+//! Sends one push: splits the metrics into requests, and retries each until the deadline. It runs
+//! on the OTLP thread.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -15,43 +16,44 @@ use super::transport::Transport;
 use crate::model::names;
 use crate::targets::PushRecord;
 
-/// Receivers commonly refuse more than 4 MiB.
+/// The size at which a request is sent. Receivers commonly refuse more than 4 MiB.
 const MAX_REQUEST: usize = 1 << 20;
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
-/// So that one odd answer cannot silence the daemon for good.
+/// Caps the delay that a receiver asks for, so that one bad reply cannot stop pushes for good.
 const LONGEST_DELAY: Duration = Duration::from_secs(15 * 60);
 
-/// What lasts from one push to the next.
+/// The state that is kept from one push to the next.
 #[derive(Default)]
 pub struct PushState {
-    /// By each subject's fingerprint.
+    /// The state of each resource, by its target's fingerprint.
     pub resources: HashMap<String, ResourceState>,
-    /// The receiver has asked to be left alone until then.
+    /// The receiver has asked for no requests before this time.
     pub not_before: Option<Instant>,
-    /// The number of the push under way, from 1.
+    /// The number of the current push, counted from 1.
     pub push_number: u64,
 }
 
 #[derive(Default)]
 pub struct ResourceState {
     pub streams: Streams,
-    /// The last push in which the receiver took or refused it.
+    /// The number of the last push in which the receiver accepted or refused this resource.
     pub last_push: u64,
-    /// The configuration that it was last read under. Under the same, a total that appears is new.
+    /// The start time of the configuration under which the resource was last read. A total that
+    /// appears while this is unchanged is really new, and not just renamed.
     pub configured: f64,
 }
 
 pub struct Push<'a> {
     pub transport: &'a mut Transport,
     pub push_state: &'a mut PushState,
-    /// No request is sent again after this.
+    /// No request is retried after this time.
     pub last_retry: Instant,
     /// When the present configuration took effect, in Unix time.
     pub configured: f64,
     pub record: &'a mut PushRecord,
     pub batch: Batch,
-    /// The receiver is not there, so the rest is left to the next push.
+    /// Set when a request runs out of retries. The remaining resources wait for the next push.
     pub is_abandoned: bool,
 }
 
@@ -60,7 +62,7 @@ pub struct Push<'a> {
 pub struct Batch {
     message: Vec<u8>,
     points: u64,
-    /// Of the resources that end in it.
+    /// The totals of each resource whose last metrics are in this request, by fingerprint.
     streams: Vec<(String, Streams)>,
 }
 
@@ -124,7 +126,7 @@ impl Push<'_> {
         }
     }
 
-    /// True if the receiver took it.
+    /// Sends one request, with retries. Returns true if the receiver accepted it.
     async fn deliver(&mut self, message: Vec<u8>, points: u64) -> bool {
         let body = self.transport.encode_body(message);
         let mut backoff = FIRST_BACKOFF;
@@ -172,7 +174,8 @@ impl Push<'_> {
         self.record.error = Some(self.scrub(text));
     }
 
-    /// A receiver may quote the token that it refuses.
+    /// Masks header values and the parts of the endpoint's path and query in `text`, since a
+    /// receiver may quote the token that it refuses.
     fn scrub(&self, text: &str) -> String {
         const SHORTEST_SECRET: usize = 4;
         let options = &self.transport.options;

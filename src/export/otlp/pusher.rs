@@ -1,4 +1,5 @@
-//! When to push, and what. It has a thread of its own, so that no receiver can delay a scrape.
+//! Decides when to push and what each push holds. It runs on a thread of its own, so that a slow
+//! receiver cannot delay a scrape.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -17,11 +18,12 @@ use crate::os::clock::unix_seconds;
 use crate::procfs::{self};
 use crate::targets::{Collector, PushRecord, SelfMetrics};
 
-/// After the signal to stop: for a push under way, and then for the last one.
+/// After the stop signal, a push under way gets `GRACE` to finish. The final push then gets
+/// `LAST_PUSH`.
 const GRACE: Duration = Duration::from_secs(1);
 const LAST_PUSH: Duration = Duration::from_secs(3);
 
-/// What to push with from now on, if at all.
+/// The transport to push with, or `None` to turn pushing off.
 pub type PushConfig = Option<Transport>;
 
 pub struct Pusher {
@@ -32,7 +34,8 @@ pub struct Pusher {
     push_state: PushState,
     /// When a reload last changed the options, in Unix time.
     reconfigured: f64,
-    /// Whether the last push failed, and whether it drew a warning.
+    /// Whether the last push failed, and whether it had an error or warning. Only a change is
+    /// logged.
     logged_state: Option<(bool, bool)>,
 }
 
@@ -85,7 +88,7 @@ impl Pusher {
                     let Some(transport) = &mut transport else { continue };
                     let (interval, limit) = (transport.options.interval, transport.options.push_timeout);
                     let started = Instant::now();
-                    // Deadlines are absolute, but none that was missed is made up.
+                    // Pushes keep a fixed rate, but a missed one is skipped.
                     due = Some(due + interval).filter(|&next| next > started + interval / 2).unwrap_or(started + interval);
                     let cut_off = async {
                         let _ = timeout_at(started + limit, async { drop(stop.changed().await); sleep(GRACE).await }).await;
@@ -104,7 +107,8 @@ impl Pusher {
         }
     }
 
-    /// The next push supersedes one that fails, so nothing is queued.
+    /// Takes a snapshot and sends it. Nothing is queued, since the next push supersedes a failed
+    /// one.
     async fn push(
         &mut self,
         transport: &mut Transport,
@@ -208,7 +212,7 @@ impl PushContent<'_> {
             .targets
             .iter()
             .filter(|it| it.state.is_served());
-        // `None` is the daemon itself.
+        // `None` stands for the exporter's own resource.
         let mut queue: Vec<_> = self
             .ended
             .iter()
@@ -216,7 +220,7 @@ impl PushContent<'_> {
             .map(Some)
             .chain([None])
             .collect();
-        // Whatever a slow receiver had no time for comes first.
+        // Resources that a slow receiver missed in earlier pushes go first.
         queue.sort_by_cached_key(|&it| {
             push.push_state
                 .resources

@@ -1,5 +1,5 @@
-//! What a receiver's answer means: section "OTLP/HTTP Response" of the specification, and its twin
-//! for gRPC.
+//! Interprets a receiver's reply, following the sections "OTLP/HTTP Response" and "OTLP/gRPC
+//! Response" of the specification.
 
 use std::time::{Duration, SystemTime};
 
@@ -11,14 +11,14 @@ use prost::Message;
 
 #[derive(Debug, PartialEq)]
 pub enum Outcome {
-    /// With the number of points rejected, and the receiver's words.
+    /// The receiver took the request, though it may have rejected some points or sent a warning.
     Accepted {
         rejected: u64,
         warning: Option<String>,
     },
-    /// Not to be sent again.
+    /// The request failed and must not be retried.
     Refused(String),
-    /// With the delay that the receiver asks for.
+    /// The request may be retried, after the delay that the receiver asks for, if any.
     Retry(String, Option<Duration>),
 }
 
@@ -67,7 +67,7 @@ pub fn of_http(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Outcome 
     }
 }
 
-/// `headers` includes the trailers, and `message` is unframed.
+/// Interprets a gRPC reply. `headers` includes the trailers, and `message` has no length prefix.
 pub fn of_grpc(status: StatusCode, headers: &HeaderMap, message: &[u8]) -> Outcome {
     const RESOURCE_EXHAUSTED: u8 = 8;
     /// CANCELLED, DEADLINE_EXCEEDED, ABORTED, OUT_OF_RANGE, UNAVAILABLE and DATA_LOSS.

@@ -1,4 +1,4 @@
-//! The attributes that say whose metrics these are.
+//! Builds the OTLP resource attributes that identify a target or the exporter.
 
 use std::collections::BTreeMap;
 
@@ -130,7 +130,8 @@ impl Resources {
             .collect()
     }
 
-    /// A target's ID would not do: slots are dealt anew when the daemon restarts.
+    /// Derives a UUID from the boot ID and the fingerprint. The target's ID would not do, since
+    /// slots are assigned anew when the exporter restarts.
     fn instance_id(&self, info: &TargetInfo) -> String {
         let seed = format!("{}/{}", self.boot_id.trim(), info.fingerprint);
         let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, seed.as_bytes());

@@ -1,5 +1,5 @@
-//! `[otlp]`, and what it makes together with the environment. The file wins, then the variable for
-//! metrics, then the one for all signals.
+//! Resolves the `[otlp]` table and the `OTEL_*` variables into one set of options. The file takes
+//! precedence, then the variable for metrics, then the variable for all signals.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -62,7 +62,8 @@ pub enum Temporality {
     #[default]
     Cumulative,
     Delta,
-    /// Delta for histograms alone, since every counter here is an observed one.
+    /// Only histograms are deltas. The specification keeps asynchronous counters cumulative, and
+    /// every counter here is asynchronous.
     LowMemory,
 }
 
@@ -76,7 +77,7 @@ pub enum Histograms {
     Exponential,
 }
 
-/// Each value is marked sensitive, so that it cannot be printed.
+/// Extra request headers. Each value is marked sensitive, so that `Debug` does not print it.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(try_from = "BTreeMap<String, String>")]
 struct Headers(HeaderMap);
@@ -118,13 +119,13 @@ impl TryFrom<BTreeMap<String, String>> for Headers {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Options {
-    /// With its path.
+    /// The full URL, including the path for metrics.
     pub endpoint: Endpoint,
     pub protocol: Protocol,
     pub interval: Duration,
-    /// For one request.
+    /// The time limit for one request.
     pub timeout: Duration,
-    /// For a whole push, with its retries.
+    /// The time limit for a whole push, including its retries.
     pub push_timeout: Duration,
     pub compression: Compression,
     pub headers: HeaderMap,
@@ -133,12 +134,12 @@ pub struct Options {
     pub temporality: Temporality,
     pub histograms: Histograms,
     pub attributes: BTreeMap<String, String>,
-    /// Of the daemon's own resource.
+    /// The `service.name` of the exporter's own resource.
     pub service_name: Option<String>,
 }
 
 impl Options {
-    /// `None` if nothing is to be pushed. An error starts with the name of the setting.
+    /// Returns `None` if pushing is off. An error starts with the name of the setting.
     pub fn resolve(
         file: Option<&Settings>,
         lookup: &dyn Fn(&str) -> Option<String>,

@@ -1,4 +1,4 @@
-//! Start times and deltas: what a total was when it was last delivered.
+//! Remembers each total as it was last delivered, to compute start times and deltas.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::model::{Distribution, Number, Value};
 
-/// Of one resource, by a hash of each stream's name and attributes.
+/// The streams of one resource, keyed by a hash of each stream's name and labels.
 pub type Streams = FxHashMap<u64, Stream>;
 
 /// A total, and the span in Unix time over which it grew.
@@ -18,7 +18,8 @@ pub struct Stream {
 }
 
 impl Stream {
-    /// Gives `self` a new start if it has fallen since `before` for a reason that nobody saw.
+    /// Keeps the start time of `before`. If the total has fallen and no reset was recorded, the
+    /// stream starts anew at the time of `before`.
     pub fn continue_from(&mut self, before: &Self) {
         self.start = self.start.max(before.start);
         if self.start == before.start && growth(&self.value, &before.value).is_none() {
@@ -26,7 +27,7 @@ impl Stream {
         }
     }
 
-    /// What was added since `before`, or all of it if it has begun anew since.
+    /// Returns the growth since `before`, or the whole total if it has been reset since.
     pub fn since(&self, before: Option<&Self>) -> Self {
         let continued = before.filter(|before| before.start == self.start);
         let delta =
@@ -40,7 +41,7 @@ impl Stream {
     }
 }
 
-/// `None` if any part has fallen.
+/// Returns `now` minus `then`, or `None` if any part has fallen.
 fn growth(now: &Value, then: &Value) -> Option<Value> {
     let rise = |now: f64, then: f64| Some(now - then).filter(|&rise| rise >= 0.0);
     Some(match (now, then) {

@@ -38,7 +38,8 @@ pub struct Transport {
 
 struct Connection {
     sender: Sender,
-    /// Dropping it ends the task that drives the connection, even if the receiver hangs.
+    /// Holds the task that drives the connection. Dropping it ends the task, even if the receiver
+    /// hangs.
     _driver: tokio::task::JoinSet<()>,
 }
 
@@ -48,7 +49,8 @@ enum Sender {
 }
 
 impl Transport {
-    /// It connects to nothing yet. An error starts with the name of the setting.
+    /// Checks the certificates and the proxy, but does not connect. An error starts with the name
+    /// of the setting.
     pub fn new(options: Options) -> Result<Self, String> {
         let build: fn(&PemFiles) -> _ = match options.protocol {
             Protocol::Http => PemFiles::client,
@@ -58,7 +60,7 @@ impl Transport {
                 Ok(config)
             },
         };
-        // Files that go unused are checked too, since the endpoint may be the mistake.
+        // Certificate files are checked even without https, since the scheme may be the mistake.
         let has_files = options.tls != PemFiles::default();
         let tls = (options.endpoint.is_tls() || has_files)
             .then(|| Renewable::new(options.tls.clone(), build));
@@ -100,7 +102,7 @@ impl Transport {
         let hosts = no_proxy
             .split(',')
             .map(|it| it.trim().trim_end_matches(&port));
-        // The matcher knows no ports, and applies `*` to no address.
+        // The matcher ignores ports, and its `*` does not match IP addresses.
         let hosts: Vec<_> = hosts
             .map(|it| if it == "*" { "*,0.0.0.0/0,::/0" } else { it })
             .collect();
@@ -120,12 +122,13 @@ impl Transport {
         ))
     }
 
-    /// The next request connects anew, and so follows DNS and renewed certificates.
+    /// Closes the connection, so that the next request picks up DNS changes and renewed
+    /// certificates.
     pub fn disconnect(&mut self) {
         self.connection = None;
     }
 
-    /// The body for one `ExportMetricsServiceRequest`.
+    /// Compresses and frames an encoded `ExportMetricsServiceRequest` as the options require.
     pub fn encode_body(&self, mut message: Vec<u8>) -> Bytes {
         let is_gzip = self.options.compression == Compression::Gzip;
         if is_gzip {
@@ -162,7 +165,7 @@ impl Transport {
         )
     }
 
-    /// The connection is kept only after a whole exchange.
+    /// Sends the request and reads the reply. The connection is kept only if both complete.
     async fn exchange(&mut self, body: Bytes) -> Result<Outcome, BoxError> {
         let mut open = self.connection.take();
         if let Some(connection) = &mut open
@@ -201,7 +204,8 @@ impl Transport {
         })
     }
 
-    /// As in gRPC's own libraries, `HTTPS_PROXY` is for gRPC without TLS too.
+    /// Whether a proxy is used with CONNECT. As in gRPC's own libraries, gRPC goes through
+    /// `HTTPS_PROXY` even without TLS.
     fn is_tunnelled(&self) -> bool {
         self.options.endpoint.is_tls() || self.options.protocol == Protocol::Grpc
     }
@@ -300,7 +304,7 @@ impl Connection {
         protocol: Protocol,
     ) -> Result<Self, BoxError> {
         let (stream, mut driver) = (TokioIo::new(stream), tokio::task::JoinSet::new());
-        // The error of a connection also reaches the request that it fails.
+        // The connection's error can be dropped, since the request that it fails reports it too.
         let sender = match protocol {
             Protocol::Http => {
                 let (sender, connection) = http1::handshake(stream).await?;
@@ -327,7 +331,8 @@ impl Connection {
     }
 }
 
-/// What cannot be unpacked is as good as empty: the status alone says what happened.
+/// A body that cannot be decompressed is treated as empty, so that the status alone decides the
+/// outcome.
 fn decompress(bytes: &[u8], is_gzip: bool) -> Vec<u8> {
     if !is_gzip {
         return bytes.into();

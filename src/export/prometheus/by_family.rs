@@ -1,4 +1,5 @@
-//! A snapshot is by target, and every format wants each family in one block.
+//! Regroups a snapshot by family. A snapshot is ordered by target, but every Prometheus format
+//! needs each family's samples in one block.
 
 use std::sync::Arc;
 
@@ -7,9 +8,9 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use crate::model::{Family, Identity, Label, Series, Snapshot, Value};
 
 pub struct SamplesByFamily {
-    /// In the order of their names.
+    /// One block for each family, sorted by name.
     pub blocks: Vec<Block>,
-    /// `None` for the daemon itself.
+    /// The identity of each target, indexed by `Sample::owner`. `None` is the exporter itself.
     pub owners: Vec<Option<Arc<Identity>>>,
     series_lists: Vec<Arc<[Series]>>,
     pub native_histograms: bool,
@@ -20,11 +21,11 @@ pub struct Block {
     pub samples: Vec<Sample>,
 }
 
-/// It holds its value, so that a block is read in one sweep of memory.
+/// A sample holds its value directly, so that encoding a block reads memory in order.
 pub struct Sample {
     pub value: Value,
     pub owner: u32,
-    /// Where its series is.
+    /// The index of a list in `series_lists`, and of the sample's series in that list.
     series_index: (u32, u32),
 }
 
@@ -74,7 +75,7 @@ impl SamplesByFamily {
             .map_or(&[], |it| &it.labels)
     }
 
-    /// Without the identity.
+    /// The series' own labels, without the target's identity.
     pub fn labels(&self, sample: &Sample) -> &[Label] {
         &self.series_lists[sample.series_index.0 as usize][sample.series_index.1 as usize].labels
     }

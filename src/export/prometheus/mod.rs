@@ -1,4 +1,4 @@
-//! The three formats that Prometheus scrapes.
+//! Encodes a snapshot in the three formats that Prometheus scrapes: text, OpenMetrics and protobuf.
 
 mod by_family;
 mod protobuf;

@@ -1,4 +1,5 @@
-//! A page as `prometheus-client` wants it, which encodes protobuf.
+//! Presents the samples as a `prometheus-client` collector, so that the crate can encode them as
+//! protobuf.
 
 use std::fmt;
 use std::sync::Arc;
@@ -118,7 +119,8 @@ fn encode_histogram(
     }
     let native = NativeHistogram {
         schema: Distribution::SCALE,
-        // As in the Go client. Above 0, it also marks an empty histogram as native.
+        // This is the Go client's default. A threshold above 0 also marks an empty histogram as
+        // native.
         zero_threshold: 2_f64.powi(-128),
         zero_count: histogram.zeros,
         negative: NativeHistogramBuckets {

@@ -1,4 +1,4 @@
-//! Our text against that of `prometheus-client`.
+//! Checks that our text encoder gives the same bytes as that of `prometheus-client`.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! Text 0.0.4 and OpenMetrics, a piece at a time.
+//! Encodes Prometheus text 0.0.4 and OpenMetrics in chunks, so that a scrape can be streamed.
 //!
 //! `prometheus-client` gives the same bytes, as a test shows. It takes five times as long, since it
 //! renders every label and bound for every line, and it cannot stop halfway.
@@ -8,22 +8,23 @@ use std::sync::Arc;
 use super::by_family::{Block, Sample, SamplesByFamily};
 use crate::model::{Buckets, Family, Kind, Label, Number, Unit, Value};
 
-/// A piece ends with the first sample past this length.
+/// A chunk ends with the first sample that takes it past this length.
 const CHUNK_LENGTH: usize = 48 << 10;
 
 pub struct TextEncoder {
     by_family: Arc<SamplesByFamily>,
-    /// The next block, and the next sample in it.
+    /// The index of the next block, and of the next sample in that block.
     position: (usize, usize),
     writer: Writer,
 }
 
 struct Writer {
     is_open_metrics: bool,
-    /// The labels of each owner, and of the present sample. Each label ends in a comma.
+    /// The rendered identity of each owner. `labels` holds those of the current sample. In both,
+    /// each label ends in a comma.
     identities: Vec<String>,
     labels: String,
-    /// The last buckets, with each bound as a label.
+    /// The buckets of the last histogram written, with each bound rendered as an `le` label.
     bounds: Option<(Buckets, Vec<String>)>,
 }
 
@@ -83,7 +84,7 @@ impl Iterator for TextEncoder {
 }
 
 impl Writer {
-    /// A family's name and help need no escaping.
+    /// Writes a family's `HELP`, `TYPE` and `UNIT` lines. Its name and help never need escaping.
     fn describe(&self, text: &mut String, family: &Family) {
         let (ending, kind) = match (family.kind(), self.is_open_metrics) {
             (Kind::Info, false) => ("_info", Kind::Gauge),
@@ -176,7 +177,7 @@ impl Writer {
                 Number::Int(counts.iter().sum::<u64>() as i64),
             );
         };
-        // OpenMetrics forbids both where the sum can fall.
+        // OpenMetrics forbids `_sum` and `_count` if observations can be negative.
         let lowest = buckets.and_then(|it| it.bounds().first());
         if is_open_metrics && sum >= 0.0 && lowest.is_none_or(|&bound| bound >= 0.0) {
             totals(text);
@@ -242,7 +243,8 @@ fn push_labels<'a>(text: &mut String, labels: impl IntoIterator<Item = &'a Label
     }
 }
 
-/// Prometheus 2 keeps a bound's spelling, so each format has its usual one: in 0.0.4, Go's `%g`.
+/// Renders an `le` label. Prometheus 2 stores a bound as it is spelled, so each format must use its
+/// customary spelling. For text 0.0.4 that is Go's `%g`.
 fn bound_label(bound: f64, is_open_metrics: bool) -> String {
     if is_open_metrics {
         return ["le=\"", dtoa::Buffer::new().format(bound), "\","].concat();
