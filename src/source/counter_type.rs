@@ -5,19 +5,19 @@
 pub enum Meaning {
     /// A value that goes up and down.
     Level,
-    /// Events so far.
+    /// A running total of events.
     Events,
-    /// Ticks so far.
+    /// A running total of ticks.
     Time,
-    /// Idle ticks so far.
+    /// A running total of idle ticks.
     IdleTime,
-    /// A part of the whole in its base.
+    /// The numerator of a fraction. The base counter holds the denominator.
     Fraction,
-    /// Ticks so far, over the operations in its base.
+    /// A running total of ticks. The base counter counts the operations.
     TimePerOperation,
-    /// Items so far, over the operations in its base.
+    /// A running total of items. The base counter counts the operations.
     ItemsPerOperation,
-    /// The clock's reading at some start.
+    /// The clock's reading when something started.
     StartTime,
 }
 
@@ -38,12 +38,12 @@ impl Meaning {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CounterType {
-    /// The member of .NET's `PerformanceCounterType`.
+    /// The name of the member of .NET's `PerformanceCounterType`.
     pub name: &'static str,
     /// That member's value.
     pub code: u32,
     pub meaning: Meaning,
-    /// Whether it only serves the counter declared before it.
+    /// Whether this is a base counter: the denominator of the counter that is declared before it.
     pub is_base: bool,
 }
 

@@ -27,7 +27,7 @@ impl Item {
         if accumulates { "monotonic" } else { "variable" }
     }
 
-    /// `name{label="value"}`.
+    /// Formats a name as `name{label="value"}`.
     pub fn labelled<'a>(name: &str, labels: impl Iterator<Item = (&'a str, &'a str)>) -> String {
         let labels: Vec<_> = labels
             .map(|(name, value)| format!("{name}={value:?}"))
@@ -57,7 +57,7 @@ impl fmt::Display for RawValue {
             Self::Int(value) => write!(f, "{value}"),
             Self::Single(value) => write!(f, "{value:?}"),
             Self::Double(value) => write!(f, "{value:?}"),
-            // jstat escapes nothing.
+            // The text is not escaped, to match jstat.
             Self::Text(text) => write!(f, "\"{text}\""),
             Self::Vector(elements) => {
                 let elements: Vec<_> = elements.iter().map(Self::to_string).collect();

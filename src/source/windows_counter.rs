@@ -1,4 +1,4 @@
-//! A Windows performance counter as a series, whichever format holds it.
+//! Turns a Windows performance counter into a series, whichever format holds it.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use crate::model::{
 use crate::source::counter_type::{CounterType, Meaning};
 
 pub struct WindowsCounter<'a> {
-    /// Of the metric's name.
+    /// The prefix of the metric's name.
     pub prefix: &'static str,
     pub category: &'a str,
     pub name: &'a str,
@@ -19,7 +19,7 @@ pub struct WindowsCounter<'a> {
 }
 
 impl WindowsCounter<'_> {
-    /// `<prefix><category>_<counter>[_unit][_total]`.
+    /// Returns the family, named `<prefix><category>_<counter>[_unit][_total]`.
     pub fn family(&self, has_base: bool) -> Family {
         let (kind, ending) = match (self.declared.meaning, has_base) {
             (Meaning::Fraction, true) => (Kind::Gauge, "ratio"),
@@ -40,7 +40,7 @@ impl WindowsCounter<'_> {
         Family::foreign(kind, &format!("{}{name}", self.prefix), &help, &origin)
     }
 
-    /// `family` is this counter's, for whether there is a `base`.
+    /// Defines the series. `family` must come from `Self::family`, with `has_base` matching `base`.
     pub fn define(
         &self,
         family: &Family,
@@ -80,7 +80,8 @@ impl WindowsCounter<'_> {
     }
 }
 
-/// Two threads of Mono that open a counter together each get a cell, and each keeps to its own.
+/// Returns a function that reads the counter. Two Mono threads that open a counter at once each get
+/// a cell of their own, so a total is the sum of all cells.
 fn reader(cells: &[CounterId], meaning: Meaning) -> impl Fn(&Row) -> Option<i64> + use<> {
     let cells = cells.to_vec();
     move |row| {
@@ -96,7 +97,7 @@ fn metric_name(category: &str, counter: &str, kind: Kind, ending: &str) -> Strin
     const PER_SECOND: [&str; 4] = ["/s", "/sec", "/second", "persecond"];
     let lower = names::shorten(counter).to_lowercase();
     let mut counter = lower.trim().trim_start_matches("# of ");
-    // The series is the total; Prometheus takes the rate.
+    // A suffix such as "/sec" is dropped: the series is a total, and Prometheus computes the rate.
     if kind == Kind::Counter {
         let cuts = counter.char_indices().map(|(at, _)| counter.split_at(at));
         let mut cuts = cuts.filter(|(_, tail)| PER_SECOND.contains(&&*tail.replace(' ', "")));

@@ -1,4 +1,4 @@
-//! The states of the tick ring, and the threads that show them.
+//! Maps the JVM's threads to the states of the tick ring.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ const COMPILER: usize = 1;
 const APPLICATION: usize = 2;
 const VM: usize = 3;
 
-/// How the JVM's own threads' names start. The kernel cuts a name at 15 bytes.
+/// The name prefixes of the JVM's own threads, by state. The kernel cuts a name at 15 bytes.
 #[rustfmt::skip]
 const THREADS: &[(usize, &[&str])] = &[
     (GC, &[

@@ -1,7 +1,7 @@
-//! What each collection leaves behind: the heap after it, and what was allocated before it.
+//! Derives the heap in use after each collection, and the bytes allocated before it.
 //!
-//! The file holds these only until the program allocates or collects again, so they are folds
-//! that the sampler runs after each pause.
+//! The file holds these only until the program allocates or collects again, so they are stateful
+//! computations that the sampler runs after each pause.
 
 use super::collector::{CMS, Collector, HeapLayout};
 use super::counters::Counters;
@@ -9,8 +9,8 @@ use super::families::{ALLOCATED, POOL_AFTER_COLLECTION};
 use super::pauses::{self, Pauses};
 use crate::model::{CounterId, Row, Schema, label};
 
-/// For how many seconds after a pause a reading still counts as taken after it. The first is as
-/// long as discovery may take; eden fills too fast for that.
+/// For how many seconds after a pause a reading still counts as the usage after that pause. The old
+/// generation allows as long as discovery may take. Eden fills too fast for that.
 const OLD_TIMEOUT: f64 = 3.0;
 const EDEN_TIMEOUT: f64 = 0.25;
 
@@ -19,7 +19,7 @@ pub fn define(
     counters: &mut Counters<'_>,
     collector: &Collector,
 ) -> Option<()> {
-    // The others free memory between their pauses, and do not publish how much.
+    // The other collectors free memory between their pauses, and do not publish how much.
     if !matches!(
         collector.heap_layout,
         HeapLayout::Fixed | HeapLayout::Adaptive | HeapLayout::Regions
@@ -28,12 +28,13 @@ pub fn define(
     }
     let all = pauses::all(counters, collector);
     let mut watched: Vec<_> = all.iter().map(|it| it.time).collect();
-    // Some collectors write the heap's size after their own time, but before the safepoint's.
+    // Some collectors write the heap's size after their own time but before the safepoint's time,
+    // so that is watched too.
     watched.extend(counters.id("sun.rt.safepointTime"));
 
     let first = schema.series.len();
     define_pools(schema, counters, collector, &all);
-    // Before JDK 11, G1's figure is up to half too high.
+    // Before JDK 11, G1's figure is up to 50 % too high.
     if collector.heap_layout != HeapLayout::Regions || counters.release() >= Some(11) {
         define_allocation(schema, counters);
     }
@@ -101,7 +102,7 @@ fn define_pools(
         },
     );
 
-    // Nothing but a collection puts objects there.
+    // Only a collection puts objects in a survivor space, so any later reading is valid.
     let survivors = [used("0.space.1")?, used("0.space.2")?];
     let labels = [label("pool", survivor_name)];
     schema.fold(&POOL_AFTER_COLLECTION, labels, move |(), row| {
@@ -113,9 +114,10 @@ fn define_pools(
 
 struct HeapPool {
     used: CounterId,
-    /// These always collect the pool.
+    /// The pauses that always collect this pool.
     majors: Vec<Pauses>,
-    /// These may, as G1's mixed collections do. The file tells only by the pool shrinking.
+    /// The pauses that may collect it, as G1's mixed collections do. The only sign that one did is
+    /// that the pool shrank.
     minors: Vec<Pauses>,
     frequency: f64,
     timeout: f64,
@@ -126,10 +128,12 @@ struct LowWaterMark {
     /// When the latest major pause ended, and the latest of either kind.
     exits: (Option<i64>, Option<i64>),
     is_major: bool,
-    /// The lowest reading since the latest pause, and that since the one before.
+    /// The lowest reading since the latest pause. `previous` is the lowest between that pause and
+    /// the one before.
     lowest: Option<i64>,
     previous: Option<i64>,
-    /// Until then, every minor pause counts.
+    /// Whether the pool has been seen to be collected. Until then, every minor pause updates
+    /// `value`.
     was_collected: bool,
     value: Option<i64>,
 }
@@ -167,7 +171,8 @@ impl HeapPool {
 
 #[derive(Default)]
 struct Allocation {
-    /// Young and full collections, and the words allocated before the latest.
+    /// The previous read: the counts of young and full collections, and the words allocated before
+    /// the latest one.
     seen: Option<(i64, i64, i64)>,
     bytes: Option<i64>,
 }
@@ -181,8 +186,9 @@ fn define_allocation(schema: &mut Schema, counters: &mut Counters<'_>) -> Option
         let now = (young.finished(row)?, full.finished(row)?, row.int(taken)?);
         if let Some(then) = state.seen.replace(now) {
             let collections = (now.0.checked_sub(then.0)?).max(now.1.checked_sub(then.1)?);
-            // Each time that eden fills, about as much was taken. For any other collection the
-            // JVM may leave the figure of the one before.
+            // About the same amount is allocated each time that eden fills, so the figure counts
+            // once for each such collection. After any other collection the JVM may leave the old
+            // figure, so it counts only if it changed.
             let has_filled = matches!(
                 row.text(cause),
                 Some("Allocation Failure" | "G1 Evacuation Pause")

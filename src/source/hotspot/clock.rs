@@ -1,4 +1,4 @@
-//! The JVM's tick count right now, which its file does not hold.
+//! Estimates the JVM's current tick count, which its file does not hold.
 //!
 //! Tick 0 is placed on our monotonic clock by the start time that the JVM recorded. A step of
 //! the wall clock or a suspend would misplace it, so each time stamp that the JVM writes corrects
@@ -62,9 +62,9 @@ impl VmClock {
 }
 
 struct Estimate {
-    /// Tick 0 on our monotonic clock.
+    /// The time of tick 0 on our monotonic clock.
     origin: f64,
-    /// When we last read, and the latest stamp then.
+    /// The time of our last read, and the latest time stamp that it found.
     previous: Option<(f64, f64)>,
 }
 

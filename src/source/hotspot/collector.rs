@@ -7,13 +7,14 @@ use super::counters::Counters;
 pub enum HeapLayout {
     /// Eden and two equal survivor spaces beside an old generation, each with its own limit.
     Fixed,
-    /// As `Fixed`, but eden and the survivor spaces trade room.
+    /// Like `Fixed`, but the JVM moves memory between eden and the survivor spaces.
     Adaptive,
     /// G1: each pool can grow to the whole heap.
     Regions,
     /// One space for each generation, and each can grow to the whole heap.
     Shared,
-    /// As `Shared`, but the space's capacity is the limit, and the generation's is committed.
+    /// Like `Shared`, but the space's capacity is the limit, and the generation's capacity is the
+    /// committed size.
     Shenandoah,
     /// GraalVM, which publishes only what is used.
     NativeImage,
@@ -26,7 +27,7 @@ pub struct Collector {
     /// The pools of the young generation, if it has any: eden, then survivor.
     pub young_pools: &'static [&'static str],
     pub old_pool: &'static str,
-    /// Up to JDK 7.
+    /// The name of the permanent generation, which exists up to JDK 7.
     pub permanent_pool: &'static str,
     /// The index in `sun.gc.collector.N` of each `gc` label.
     pub pauses: &'static [(usize, &'static str)],
@@ -100,7 +101,8 @@ const GENERATIONAL_ZGC: Collector = Collector {
     ..ZGC
 };
 
-/// Its collector counters time overlapping phases, concurrent ones included, and no pause.
+/// Shenandoah's collector counters time overlapping phases, including concurrent ones, so they give
+/// no pause times.
 const SHENANDOAH: Collector = Collector {
     name: "Shenandoah",
     heap_layout: HeapLayout::Shenandoah,

@@ -1,4 +1,4 @@
-//! Reads a JVM's command line.
+//! Finds a JVM's options and the name of its program in its command line.
 
 /// Launcher options whose value is the next argument.
 const OPTIONS_WITH_VALUE: &[&str] = &[
@@ -47,10 +47,10 @@ pub fn split_quoted(line: &str) -> Vec<String> {
     words
 }
 
-/// The program that the arguments of `java` name.
+/// Returns the program that the arguments of `java` name.
 pub fn program_of_arguments(arguments: &[String]) -> Option<String> {
     let (options, rest) = split_at_program(arguments);
-    // After a file of options, or an option that we do not know, a word may be anything.
+    // After an `@file` or an unknown option, the next word may be a secret and not the program.
     let is_opaque = |option: &str| {
         let is_known = OPTIONS_WITH_VALUE.contains(&option)
             || LONG_OPTIONS_WITHOUT_VALUE.contains(&option)
@@ -68,7 +68,7 @@ pub fn program_of_arguments(arguments: &[String]) -> Option<String> {
     }
 }
 
-/// The program in `sun.rt.javaCommand`, where spaces join it to its arguments.
+/// Returns the program in `sun.rt.javaCommand`, where spaces join it to its arguments.
 pub fn program_of_command(command: &str, class_path: Option<&str>) -> Option<String> {
     // With -jar the class path is the jar, which shows where a path with spaces ends.
     let jar = class_path.filter(|path| {
@@ -88,7 +88,7 @@ pub fn program_of_command(command: &str, class_path: Option<&str>) -> Option<Str
     }
 }
 
-/// `Class` or `module/Class`.
+/// Returns the class in `Class` or `module/Class`.
 fn class_name(main: &str) -> Option<String> {
     let module_and_class = main
         .split_once('/')

@@ -1,4 +1,5 @@
-//! A parsed file's counters by name, and the facts about its JVM that decide what they mean.
+//! Looks up a parsed file's counters by name, and derives the facts about the JVM that decide what
+//! they mean.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -8,9 +9,9 @@ use crate::memory::{ByteOrder, LayoutCheck};
 use crate::model::{CounterId, Number};
 use crate::source::region_reader::Cells;
 
-/// Written once, and different for each JVM that uses a file.
+/// This counter is written once, and differs for each JVM that uses a file.
 pub const BEGIN_TIME: &str = "sun.rt.createVmBeginTime";
-/// Moved by the JVM's own sampler, which JDK 25 no longer has.
+/// The JVM's own sampler updates this counter. JDK 25 has no such sampler.
 pub const SAMPLED_TICKS: &str = "sun.os.hrt.ticks";
 
 pub struct Counters<'a> {
@@ -61,12 +62,12 @@ impl<'a> Counters<'a> {
         }
     }
 
-    /// A string as it was when the file was copied. Many hold secrets.
+    /// A string as it was when the file was copied. Many strings hold secrets, so export with care.
     pub fn string(&self, name: &str) -> Option<Cow<'a, str>> {
         Some(self.table.string(self.string_entry(name)?))
     }
 
-    /// Has a harmless string loaded on every read.
+    /// Makes every read load this string, which must be one that holds no secrets.
     pub fn watch_string(&mut self, name: &str) -> Option<CounterId> {
         const LONGEST: usize = 128;
         let data = &self.string_entry(name)?.data;
@@ -81,8 +82,8 @@ impl<'a> Counters<'a> {
     /// Ticks per second.
     pub fn frequency(&self) -> Option<f64> {
         const NAME: &str = "sun.os.hrt.frequency";
-        // The frequency is among the first entries that a full file loses. A file that small
-        // is not from Windows, and from JDK 8 the others count nanoseconds.
+        // The frequency is among the first entries that a full file loses. A file that small is not
+        // from Windows, and on other systems JDK 8 and later count nanoseconds.
         let prologue = self.table.prologue;
         let nanoseconds = !self.has(NAME)
             && prologue.overflow > 0
@@ -134,7 +135,8 @@ impl<'a> Counters<'a> {
         if let Some((entry, _)) = self.by_name.get(BEGIN_TIME) {
             mark(entry.data.clone());
         }
-        // The last word of each header, so that no stretch of the file is zeroed unnoticed.
+        // The last word of each header is marked, so that no stretch of the file is zeroed
+        // unnoticed.
         for entry in &self.table.entries {
             mark(entry.offset + HEADER_LENGTH - 4..entry.offset + HEADER_LENGTH);
         }

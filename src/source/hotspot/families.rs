@@ -1,4 +1,4 @@
-//! Every `jvm_*` family.
+//! Declares every `jvm_*` family.
 
 use super::Names;
 use crate::model::Family;

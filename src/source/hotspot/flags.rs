@@ -1,5 +1,5 @@
-//! What leaves the options in the file: two flags that change what a counter means, and the
-//! properties that the operator names.
+//! Extracts the only parts of the JVM's options that are used, since the rest may hold secrets: two
+//! flags that change what a counter means, and the properties that the operator names.
 
 use super::counters::Counters;
 use crate::model::Lookup;
@@ -8,7 +8,7 @@ use crate::model::Lookup;
 const MAX_STRING_LENGTH: usize = 1024;
 
 pub struct Flags {
-    /// Without `-XX:`, weakest first.
+    /// The flags without `-XX:`. A later one overrides an earlier one.
     settings: Vec<String>,
     is_complete: bool,
 }
@@ -27,7 +27,7 @@ impl Flags {
         }
     }
 
-    /// `None` if the file does not tell.
+    /// Whether the boolean flag `name` is turned off, or `None` if the options were cut short.
     pub fn is_disabled(&self, name: &str) -> Option<bool> {
         let last = (self.settings.iter()).rfind(|setting| setting.get(1..) == Some(name));
         (self.is_complete).then(|| last.is_some_and(|setting| setting.starts_with('-')))
@@ -63,8 +63,8 @@ pub fn recorded_properties(counters: &Counters<'_>, lookups: &[Lookup]) -> Vec<(
         .collect()
 }
 
-/// The options are joined by spaces, and a value may hold some. What follows one is never taken,
-/// since it may be another option.
+/// Returns a property's value up to its first space. The options are joined by spaces, so what
+/// follows may be another option, which may be secret.
 fn property(options: &str, name: &str) -> Option<String> {
     let mut words = options
         .rsplit(' ')

@@ -1,4 +1,4 @@
-//! Collections, their cause, and tenuring.
+//! Defines the series for collections, their cause, and tenuring.
 
 use super::collector::{CMS, Collector, EPSILON, HeapLayout};
 use super::counters::Counters;
@@ -14,7 +14,7 @@ pub fn define(schema: &mut Schema, counters: &mut Counters<'_>, collector: &Coll
         let none = |_: &Row| Some(Value::Observations { sum: 0.0, count: 0 });
         schema.define(&GC_COLLECTIONS, [label("gc", collector.old_pool)], none);
     }
-    // The other collectors have this counter too, and never move it.
+    // The other collectors have this counter too, but never update it.
     if matches!(
         collector.heap_layout,
         HeapLayout::Regions | HeapLayout::Adaptive
@@ -90,7 +90,7 @@ fn define_tenuring(schema: &mut Schema, counters: &Counters<'_>) -> Option<()> {
         row.int(max_threshold)
     });
 
-    // The rest is written by a young collection.
+    // The remaining counters are valid only after a young collection.
     let young = Pauses::find(counters, 0)?;
     let desired = policy("desiredSurvivorSize")?;
     let mut define = |family: &Family, labels: Vec<_>, id: Option<CounterId>| {

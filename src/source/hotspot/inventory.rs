@@ -1,4 +1,4 @@
-//! Every entry of a file, spelled and ordered as `jstat -snap` does.
+//! Lists every entry of a file, spelled and ordered as `jstat -snap` does.
 
 use super::layout::{PerfEntry, Table, Units, Variability};
 use crate::memory::{Cell, Primitive};

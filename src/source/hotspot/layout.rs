@@ -121,7 +121,7 @@ impl PerfEntry<'_> {
     }
 }
 
-/// The sound entries of a file, and what is wrong with the others.
+/// The valid entries of a file, and the problems with the others.
 #[derive(Debug)]
 pub struct Table<'a> {
     pub bytes: &'a [u8],
@@ -201,7 +201,7 @@ impl<'a> Table<'a> {
         rest.get(..length).ok_or_else(too_long)
     }
 
-    /// `None` for the types that hold no value.
+    /// Parses one entry. Returns `None` for the types that hold no value.
     fn entry(&self, offset: usize, record: &'a [u8]) -> Result<Option<PerfEntry<'a>>, String> {
         let field = |at| size_at(record, at, self.prologue.order).ok_or("has a negative field");
         let Some(&[letter, _flags, units, variability]) = record.get(12..16) else {
@@ -270,7 +270,7 @@ impl<'a> Table<'a> {
         })
     }
 
-    /// A constant may be cut in the middle of a character, so this is lossy.
+    /// Decodes a string lossily, since the JVM may cut it in the middle of a character.
     pub fn string(&self, entry: &PerfEntry<'_>) -> Cow<'a, str> {
         let bytes = self.bytes.get(entry.data.clone()).unwrap_or_default();
         String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default())

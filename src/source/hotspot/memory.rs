@@ -1,4 +1,5 @@
-//! Memory pools and heap totals, with the values that the JVM's own MXBeans give.
+//! Defines the series for memory pools and heap totals, with the values that the JVM's own MXBeans
+//! give.
 
 use std::sync::Arc;
 
@@ -29,7 +30,7 @@ fn total(sizes: impl IntoIterator<Item = Size>) -> Size {
     sizes.into_iter().reduce(sum)?
 }
 
-/// `value`, but only while `proof` is above zero.
+/// Gives `value`, but only while `condition` is above zero.
 fn once_positive(condition: &Size, value: &Size) -> Size {
     combine(condition, value, |condition, value| {
         (condition > 0).then_some(value)
@@ -72,7 +73,7 @@ pub fn define(
     let mut pools = memory.heap_pools();
     let used = total(pools.iter().map(|(_, pool)| pool.used.clone()));
     let committed = total(pools.iter().map(|(_, pool)| pool.committed.clone()));
-    // No running JVM has an empty heap, so a total of zero has never been written.
+    // No running JVM has an empty heap, so a total of zero means that usage is not written yet.
     let is_written = match memory.refresh() {
         Refresh::PerCollection if !collector.is(&ZGC) => memory.collections(),
         _ => used.clone().or(size(|_| Some(1))),
@@ -86,7 +87,8 @@ pub fn define(
     for (_, pool) in &mut pools {
         pool.used = once_positive(&is_written, &pool.used);
     }
-    // G1 writes its old generation only in a pause, and fills it before the first.
+    // G1 writes the old generation's usage only in a pause, but puts objects there before the
+    // first, so an early zero is false.
     if let (HeapLayout::Regions, Some((_, old))) = (collector.heap_layout, pools.last_mut()) {
         old.used = once_positive(&total([memory.collections(), old.used.clone()]), &old.used);
     }
@@ -174,7 +176,7 @@ impl Memory<'_> {
             HeapLayout::Fixed | HeapLayout::Adaptive => self.eden_and_survivor().into(),
             HeapLayout::Regions => vec![unlimited(self.space(0, 0)), unlimited(self.space(0, 2))],
             HeapLayout::Shared if self.collector.is(&EPSILON) => {
-                // It publishes 0.
+                // Epsilon publishes 0 as its initial size.
                 old.init = None;
                 vec![]
             }
@@ -220,7 +222,7 @@ impl Memory<'_> {
             let second_is_occupied = match (used[0](row)? > 0, used[1](row)? > 0) {
                 (true, false) => false,
                 (false, true) => true,
-                // The two swap roles with each young collection.
+                // The two spaces swap roles with each young collection.
                 _ => young.finished(row)? % 2 == 1,
             };
             capacity[usize::from(second_is_occupied)](row)
@@ -259,7 +261,8 @@ impl Memory<'_> {
         if self.counters.string("sun.gc.generation.2.name").as_deref() == Some("perm") {
             return vec![(self.collector.permanent_pool, self.space(2, 0))];
         }
-        // Before the first collection these hold zero, or on JDK 8 a value from the start.
+        // Before the first collection these counters hold zero, or on JDK 8 their value at
+        // start-up.
         let collections = self.collections().or(size(|_| Some(1)));
         let pool = |name: &str, max| {
             let written = |field| {
@@ -275,7 +278,8 @@ impl Memory<'_> {
         };
         let reserved = self.counter("compressedclassspace.maxCapacity");
         let limit = self.metaspace_limit();
-        // JDK 8 shrinks the class space to fit a limit, and publishes its size from before.
+        // JDK 8 shrinks the class space to fit a metaspace limit, but publishes the size from
+        // before that.
         let ceiling = match limit {
             None if self.counters.release() == Some(8) => 0,
             None | Some(NO_LIMIT) => i64::MAX,

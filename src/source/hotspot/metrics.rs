@@ -1,4 +1,4 @@
-//! From counters to series: the table of plain ones, and the schema as a whole.
+//! Builds a JVM's schema, and holds the table of series that are plain sums of counters.
 
 use super::collector::Collector;
 use super::counters::{BEGIN_TIME, Counters};
@@ -18,7 +18,7 @@ struct SummedSeries {
     unit: RawUnit,
 }
 
-/// What counters really hold. The units that the file declares are wrong for many.
+/// The unit that a counter really has. The file declares a wrong unit for many.
 #[derive(Clone, Copy)]
 enum RawUnit {
     AsExported,
@@ -113,7 +113,7 @@ pub fn schema(counters: &mut Counters<'_>, names: Names, writer: Writer) -> Sche
                 after_gc::define(&mut schema, counters, collector);
             }
         }
-        // The counters that would tell are among those already reported as missing.
+        // The counters that identify the collector may be missing, which is reported already.
         None if !schema.problems.is_empty() => {}
         None => schema.problems.push(Problem::new(
             Reason::UnknownCollector,
@@ -181,7 +181,7 @@ fn runtime_name(counters: &Counters<'_>) -> Option<RuntimeName> {
     let [vendor, machine, build] = ["vendor", "name", "version"]
         .map(|it| counters.string(&format!("java.property.java.vm.{it}")));
     let machine = machine?;
-    // `java.runtime.name` is not in the file, but follows from the name of the machine.
+    // `java.runtime.name` is not in the file, but follows from the VM's name.
     let name = match machine.split(' ').next()? {
         "OpenJDK" => "OpenJDK Runtime Environment",
         "Java" => "Java(TM) SE Runtime Environment",

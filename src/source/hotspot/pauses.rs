@@ -1,4 +1,5 @@
-//! Pauses and safepoints, as the pairs from which the sampler recovers their lengths.
+//! Describes pauses and safepoints as sums and counts, from which the sampler estimates their
+//! lengths.
 
 use std::sync::Arc;
 
@@ -31,7 +32,7 @@ impl Pauses {
         })
     }
 
-    /// When the pause now under way began.
+    /// The tick at which the current pause began, or `None` if there is none.
     pub fn under_way_since(self, row: &Row) -> Option<i64> {
         let (entry, exit) = self.entry_and_exit?;
         row.int(entry).filter(|&entry| Some(entry) > row.int(exit))
@@ -51,7 +52,8 @@ impl Pauses {
         row.positive(self.entry_and_exit?.1)
     }
 
-    /// Unknown while the next one is under way, whose entry has replaced its own.
+    /// The length of the last pause. It is unknown during the next pause, which overwrites the
+    /// entry time.
     fn last_length(self, row: &Row) -> Option<i64> {
         let entry = row.int(self.entry_and_exit?.0)?;
         self.last_exit(row)?
@@ -75,7 +77,7 @@ pub fn is_any_under_way(collectors: &[Pauses], row: &Row) -> bool {
         .any(|it| it.under_way_since(row).is_some())
 }
 
-/// One histogram for the pauses of all `collectors`.
+/// Defines one histogram for the pauses of all `collectors`.
 pub fn define_durations(
     schema: &mut Schema,
     collectors: Vec<Pauses>,
@@ -107,7 +109,8 @@ pub fn counts_sync_separately(counters: &Counters<'_>) -> Option<bool> {
     Some(counters.release()? >= 13)
 }
 
-/// A safepoint is counted when it begins. Only one for a collection shows that it is under way.
+/// Defines the histogram of safepoints. The JVM counts a safepoint when it begins, so one under way
+/// is subtracted. The file shows that only for a collection's safepoint.
 pub fn define_safepoints(
     schema: &mut Schema,
     counters: &Counters<'_>,

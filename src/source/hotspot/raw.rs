@@ -1,4 +1,5 @@
-//! Every numeric counter with its true type and unit, for rules. Many are declared wrongly.
+//! Lists every numeric counter for rules, with its true type and unit. The JVM declares many of
+//! them wrongly.
 
 use super::counters::Counters;
 use super::layout::{PerfEntry, Units, Variability};
@@ -27,7 +28,7 @@ fn describe(counters: &Counters<'_>, entry: &PerfEntry<'_>) -> Option<RawCounter
         false => Kind::Gauge,
     };
     let mut metric = format!("hotspot_{}", names::split_words(name));
-    // Prometheus keeps this ending for histograms.
+    // Prometheus reserves the suffix `_count` for histograms.
     if kind == Kind::Counter
         && let Some(stem) = metric.strip_suffix("_count")
     {
@@ -50,7 +51,7 @@ fn describe(counters: &Counters<'_>, entry: &PerfEntry<'_>) -> Option<RawCounter
     })
 }
 
-/// Counters of the class library, which declares them all as plain variables.
+/// Whether the counter belongs to the class library, which declares even its totals as variable.
 fn is_from_class_library(name: &str) -> bool {
     let prefixes = ["sun.classloader.", "sun.zip.", "sun.urlClassLoader."];
     prefixes.iter().any(|prefix| name.starts_with(prefix))
@@ -60,7 +61,7 @@ fn is_cumulative(name: &str) -> bool {
     name == "sun.cls.methodBytes" || is_from_class_library(name)
 }
 
-/// `None` where the file lacks what the conversion needs.
+/// Returns the unit suffix and the scale, or `None` if the file lacks what the conversion needs.
 fn unit(counters: &Counters<'_>, name: &str, declared: Units) -> Option<(&'static str, Scale)> {
     let seconds = |per_second| ("_seconds", Scale::per(per_second));
     let policy = name.strip_prefix("sun.gc.policy.");

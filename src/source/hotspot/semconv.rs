@@ -1,4 +1,4 @@
-//! The `jvm.*` metrics of OpenTelemetry's semantic conventions, from the `jvm_*` families.
+//! Maps the `jvm_*` families to the `jvm.*` metrics of OpenTelemetry's semantic conventions.
 
 use super::Names;
 use super::families::*;
@@ -74,7 +74,7 @@ fn is_class_pool(pool: &str) -> bool {
     matches!(pool, "Metaspace" | "Compressed Class Space") || pool.ends_with("Perm Gen")
 }
 
-/// As in the JVM's own notification of a collection.
+/// Returns the action that the JVM's own notification of a collection gives.
 fn action(collector: &str) -> &'static str {
     match collector {
         "Copy"

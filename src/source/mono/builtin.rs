@@ -1,4 +1,4 @@
-//! The runtime's own counters, under names that say what they really hold.
+//! Defines the series for Mono's built-in counters, under names that say what they really hold.
 
 use super::fields::{self, Block, Field, Kind, Variant};
 use crate::model::{
@@ -32,13 +32,13 @@ crate::model::families! {
     REQUESTS_QUEUED = gauge("mono_aspnet_requests_queued", "ASP.NET requests that are waiting."),
 }
 
-/// When a field's value is one that was written.
+/// When a field holds a real value, and not just its initial zero.
 #[derive(Clone, Copy)]
 enum Valid {
     Always,
-    /// Once any of these is not zero.
+    /// The field is valid once any of these fields is not zero.
     OnceNonZero(&'static [&'static Field]),
-    /// In Mono 4, only once it is not zero.
+    /// The field is always valid after Mono 4. In Mono 4 it is valid once it is not zero.
     AfterMono4,
 }
 

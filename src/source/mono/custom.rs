@@ -1,4 +1,5 @@
-//! The categories that a program creates, as `mono_<category>_<counter>[_unit][_total]`.
+//! Defines the series for the categories that a program creates, named
+//! `mono_<category>_<counter>[_unit][_total]`.
 
 use std::ffi::CStr;
 
@@ -41,7 +42,7 @@ struct Declaration<'a> {
     category: &'a Category<'a>,
     counter: &'a Counter<'a>,
     declared: CounterType,
-    /// Its value records, in the order of the file.
+    /// The cells of its value records, in file order.
     cells: Vec<CounterId>,
     base: Option<usize>,
 }
@@ -58,7 +59,8 @@ fn merge_repeats<'a>(area: &'a Area<'a>, cells: &mut Cells) -> Vec<Declaration<'
             let same_name = |other: &Declaration<'_>| {
                 other.category.name == category.name && other.counter.name == counter.name
             };
-            // A repeat that was never opened cannot be: Mono finds only the first of a name.
+            // A repeated name without a value will never get one, since Mono finds only the first
+            // counter of a name.
             if counter.cells.is_empty() && merged.iter().any(same_name) {
                 previous = None;
                 continue;

@@ -53,7 +53,7 @@ impl Block {
     }
 }
 
-/// What a field really is. Mono declares most totals as plain numbers.
+/// What a field really holds. Mono declares most totals as plain numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Counter,
@@ -64,10 +64,10 @@ pub enum Kind {
 
 #[derive(Debug)]
 pub struct Field {
-    /// Mono's category and counter.
+    /// The field's name in Mono, as `<category>/<counter>`.
     pub name: &'static str,
     pub kind: Kind,
-    /// From the start of the block, in variants A, B and C.
+    /// The offset from the start of the block in variants A, B and C.
     offsets: [usize; 3],
 }
 

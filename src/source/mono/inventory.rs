@@ -1,4 +1,4 @@
-//! Every counter of a region, as `<category>/<counter>`.
+//! Lists every counter of a region, as `<category>/<counter>`.
 
 use super::custom::full_name;
 use super::fields::{self, Block, Kind};

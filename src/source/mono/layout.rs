@@ -108,10 +108,11 @@ pub struct Category<'a> {
 pub struct Counter<'a> {
     pub name: &'a CStr,
     pub help: &'a CStr,
-    /// `None` if the file's type is invalid.
+    /// `None` if the file gives an invalid type.
     pub declared: Option<CounterType>,
     slot: usize,
-    /// None until the program opens the counter; two if two threads did so at once.
+    /// Empty until the program opens the counter. There are two cells if two threads opened it at
+    /// once.
     pub cells: Vec<Cell>,
 }
 
@@ -161,7 +162,7 @@ impl<'a> Area<'a> {
             deleted_lengths: Vec::new(),
         };
         area.mark(0, HEADER_LENGTH);
-        // In reused space a value can precede its category, so values come last.
+        // In reused space a value can precede its category, so values are parsed last.
         let mut values = Vec::new();
         let records = area.records();
         for record in &records {
@@ -294,7 +295,7 @@ impl<'a> Area<'a> {
         self.structure.push(offset..end);
     }
 
-    /// The last record of the list may just be incomplete.
+    /// Reports a bad record. The last one of the list may only be half-written, and not corrupt.
     fn reject(&mut self, record: &Record<'a>, error: &str) {
         let end = record.offset.saturating_add(record.bytes.len());
         if self.bytes.get(end..).is_some_and(is_blank) {
@@ -316,7 +317,8 @@ impl<'a> Area<'a> {
     }
 }
 
-/// Mono counts 12 bytes around the name, not the 9 that are there.
+/// The offset of the slots in a value record. Mono allows 12 bytes around the name, though it uses
+/// only 9.
 fn slots_start(name: &CStr) -> usize {
     name.count_bytes().saturating_add(12).next_multiple_of(8)
 }

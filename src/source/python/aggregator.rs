@@ -1,7 +1,8 @@
-//! A directory's files, and their sum.
+//! Merges the worker files of one directory. It runs in blocking calls, since the file system may
+//! hang.
 //!
-//! A scrape reads the files that may be changing. The others are *folded* into a cached sum, and
-//! read again between scrapes in case a writer is hidden from us.
+//! A scrape reads only the files that may be changing. The others are summed once and cached, and
+//! are reread between scrapes in case they have a writer that we cannot see.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -22,14 +23,15 @@ use crate::source::MappedFiles;
 
 /// The relative error that adding in another order can make.
 pub const ROUNDING: f64 = 1e-12;
-/// A file is folded only after this long without a change or a mapping.
+/// A file is cached only after this long without changing or being mapped.
 const CACHE_AFTER: Duration = Duration::from_secs(60);
 const RECHECK_INTERVAL: Duration = Duration::from_secs(10);
 /// A directory may change twice within one tick of its file system's clock.
 const CLOCK_TICK: Duration = Duration::from_millis(50);
 const MAX_NAMES: usize = 250_000;
 const MAX_FILES: usize = 50_000;
-/// Times `limits.series_per_target`, how many values all files may hold.
+/// All files together may hold this many values for each series that `limits.series_per_target`
+/// allows.
 const ENTRIES_PER_SERIES: usize = 100;
 
 pub struct Aggregator {
@@ -38,17 +40,18 @@ pub struct Aggregator {
     files: BTreeMap<OsString, WorkerFile>,
     keys: Keys,
     retained: RetainedTotals,
-    /// The directory's time as of a listing that can be trusted, and when that was made.
+    /// The directory's modification time at the last listing, and when that listing was made.
+    /// `None` if the directory was too new for its time to show a further change.
     listed: Option<(SystemTime, Instant)>,
     has_been_read: bool,
-    /// `None` once a folded file has changed.
+    /// The merged values of the cached files, or `None` if they must be merged again.
     cached: Option<Vec<Merged>>,
     previous: Vec<Merged>,
-    /// With the problems that it was made with.
+    /// The current schema, and the problems that it was built with.
     schema: Option<(Arc<Schema>, Vec<Problem>)>,
 }
 
-/// What happened to the files with totals, in one round of reading.
+/// What one refresh has found out about the files so far.
 #[derive(Default)]
 struct RefreshState {
     has_lost_files: bool,
@@ -92,7 +95,8 @@ impl Aggregator {
         for (key, amount) in self.retained.entries() {
             merged_values[key.index].add(key.class, amount, 0.0);
         }
-        // Folding changes the order of a sum, and even its last digit must not fall.
+        // Caching a file changes the order of addition, and a total must not fall even in its last
+        // digit.
         for key in self.keys.iter().filter(|key| key.class.accumulates()) {
             merged_values[key.index].undo_rounding_fall(self.previous.get(key.index), ROUNDING);
         }
@@ -106,7 +110,7 @@ impl Aggregator {
         let Some(MappedFiles { mapped, horizon }) = mapped_files else {
             return self.update_cache(|_| false);
         };
-        // Its target may yet be refused.
+        // Nothing is read before the first scrape, since the target may still be refused.
         if !self.has_been_read {
             return;
         }
@@ -147,7 +151,7 @@ impl Aggregator {
         }
     }
 
-    /// Follows the listing, and reads the files that are `wanted`.
+    /// Updates the list of files, and reads those that are `wanted`.
     fn refresh(&mut self, wanted: impl Fn(&WorkerFile) -> bool) -> Result<(), Problem> {
         let (started, listing) = (Instant::now(), self.list()?);
         let mut state = RefreshState {
@@ -166,7 +170,7 @@ impl Aggregator {
                 .iter_mut()
                 .filter(|(_, it)| it.last_read < Some(started));
             unread.for_each(|(name, worker_file)| self.update(name, worker_file, &mut state));
-            // The application has emptied the directory to start anew, which is a real reset.
+            // No file carries on, so the application emptied the directory: a real reset.
             if !state.has_continuing_files {
                 self.retained = RetainedTotals::default();
             }
@@ -181,7 +185,7 @@ impl Aggregator {
         Ok(())
     }
 
-    /// Each file's name and inode. `None` if they are as before.
+    /// Lists each worker file's name and inode. Returns `None` if the directory has not changed.
     fn list(&mut self) -> Result<Option<BTreeMap<OsString, u64>>, Problem> {
         let (directory, here) = (&self.directory.directory, Path::new("."));
         let failure = |error| OpenError::Io(error).into_problem("the directory");
@@ -226,7 +230,8 @@ impl Aggregator {
             if inode == Some(worker_file.inode) {
                 return true;
             }
-            // What was written just before the end can still be read.
+            // The file is deleted or replaced, but its last values can be read through the open
+            // descriptor.
             if worker_file.is_open() {
                 let has_continuing_files = state.has_continuing_files;
                 self.update(name, worker_file, state);
@@ -278,7 +283,8 @@ impl Aggregator {
         };
         let outcome = worker_file.read(name, &self.directory, &mut self.keys, &capacity);
         let was_read = worker_file.last_read.replace(Instant::now()).is_some();
-        // A master's file of zeros looks the same after a restart, and so shows nothing.
+        // A file of zeros, such as a master's, looks the same after a restart, so it proves
+        // nothing.
         let proves_no_restart = worker_file.name.class.accumulates()
             && !worker_file.is_replaced
             && worker_file.entries.iter().any(|it| it.value != 0.0);

@@ -1,4 +1,5 @@
-//! `<kind>[_<mode>]_<id>.db`. A metric's type and a gauge's mode are stored nowhere else.
+//! Parses file names of the form `<kind>[_<mode>]_<id>.db`. A metric's type and a gauge's mode are
+//! stored nowhere else.
 
 use std::ffi::OsStr;
 
@@ -10,7 +11,8 @@ pub enum Class {
     Gauge(Mode),
 }
 
-/// `live` changes nothing for a reader: the application deletes such a file when its worker dies.
+/// How the workers' values of a gauge are merged. The prefix `live` is ignored, since it only tells
+/// the application to delete the file when its worker dies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Mode {
     Sum,

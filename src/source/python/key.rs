@@ -1,4 +1,4 @@
-//! An entry's key, which is parsed once for the whole directory.
+//! Parses the JSON keys of entries. Each distinct key is parsed once for the whole directory.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use super::file_name::{Class, FileName, Mode};
 use crate::model::{Kind, Labels, MAX_LABELS, label, names, published_labels, rename_to_exported};
 
-/// The library calls it `pid`, which is an identity label.
+/// The label for a worker's ID. The library calls it `pid`, which is one of our identity labels.
 const WORKER_LABEL: &str = "exported_pid";
 
 /// Which number of its series a key holds.
@@ -17,7 +17,7 @@ pub enum Role {
     Value,
     Sum,
     Count,
-    /// Ruby's buckets include those below them.
+    /// A histogram bucket. Ruby's are cumulative, and Python's are not.
     Bucket {
         bound: f64,
         is_cumulative: bool,
@@ -26,7 +26,7 @@ pub enum Role {
 
 #[derive(Debug)]
 pub struct Key {
-    /// Its place among the directory's tallies.
+    /// The key's index among the directory's merged values.
     pub index: usize,
     pub text: Box<[u8]>,
     pub class: Class,
@@ -34,17 +34,18 @@ pub struct Key {
     pub labels: Labels,
     pub role: Role,
     pub help: String,
-    /// Equal for keys that differ only in their spelling or help.
+    /// A hash that is equal for keys that differ only in their JSON spelling or help.
     pub sample: u64,
 }
 
 impl Key {
-    /// How many keys it counts for against the limit.
+    /// How much the key counts against the limit on series. A long key counts as several.
     pub fn weight(&self) -> usize {
         1 + self.text.len() / 512
     }
 
-    /// `[family, sample, {labels}]`, with help after it or not, or `[family, sample, [names], [values]]`.
+    /// Parses `[family, sample, {labels}]`, with optional help after it, or
+    /// `[family, sample, [names], [values]]`.
     pub fn parse(text: &[u8], file: &FileName) -> Option<Self> {
         let json = without_lone_surrogates(&String::from_utf8_lossy(text));
         let items: Vec<Json> = serde_json::from_str(&json).ok()?;
@@ -69,7 +70,7 @@ impl Key {
             (_, Some("_count")) => (family, Role::Count),
             (Class::Histogram, Some("_bucket")) => {
                 let (_, bound) = pairs.remove(pairs.iter().rposition(|(name, _)| name == "le")?);
-                // Adding zero makes one bound of 0 and -0.
+                // Adding zero turns -0 into 0, so that the two are one bound.
                 let bound = bound
                     .parse()
                     .ok()
@@ -93,7 +94,7 @@ impl Key {
         let pairs = pairs.iter().map(|(name, value)| (&**name, &**value));
         let mut labels = published_labels(pairs, kind(file.class));
         if file.class == Class::Gauge(Mode::All) {
-            // Ruby numbers the files of one worker.
+            // Ruby appends `-<number>` to tell apart the files of one worker.
             let worker = file
                 .id
                 .rsplit_once('-')
@@ -133,14 +134,14 @@ fn scalar(value: &Json) -> String {
     }
 }
 
-/// Python puts a space after each comma, and Ruby does not.
+/// Tells Ruby's JSON from Python's: Python puts a space after each comma, and Ruby does not.
 fn is_compact(json: &str) -> bool {
     let items = json.get(1..).unwrap_or_default();
     let mut first = serde_json::Deserializer::from_str(items).into_iter::<String>();
     first.next().is_some() && !items[first.byte_offset()..].starts_with(", ")
 }
 
-/// Python writes them, and no JSON parser takes them.
+/// Replaces escaped lone surrogates with U+FFFD. Python writes them, but `serde_json` rejects them.
 fn without_lone_surrogates(json: &str) -> String {
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
     let (mut repaired, mut rest) = (String::with_capacity(json.len()), json);
@@ -160,16 +161,16 @@ fn without_lone_surrogates(json: &str) -> String {
 
 type ByText = HashMap<Box<[u8]>, Arc<Key>>;
 
-/// The keys that any file has.
+/// The keys of all files in a directory.
 #[derive(Default)]
 pub struct Keys {
-    /// By class, and by worker where each has series of its own.
+    /// The keys by class, and also by worker for gauges that have a series for each worker.
     known: HashMap<(Class, String), ByText>,
     free: Vec<usize>,
     pub weight: usize,
-    /// Above every index.
+    /// One more than the highest index ever given out.
     pub end: usize,
-    /// Until the schema has been made anew.
+    /// Whether keys were added or removed since the schema was last built.
     pub have_changed: bool,
 }
 
@@ -195,7 +196,7 @@ impl Keys {
         }))
     }
 
-    /// Forgets those that nothing refers to.
+    /// Removes the keys that no file or retained total refers to.
     pub fn remove_unused(&mut self) {
         let before = self.free.len();
         self.known.retain(|_, keys| {

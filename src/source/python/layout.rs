@@ -1,4 +1,5 @@
-//! One file: `used` in 8 bytes, then entries of a length, a key, 1 to 8 spaces and a value.
+//! Parses one worker file: `used` in 8 bytes, then entries of a length, a key, 1 to 8 spaces and a
+//! value.
 //!
 //! From `prometheus_client` 0.18 a timestamp follows each value, and nothing in the file says so.
 //! The writer completes an entry before it raises `used`, and never moves one.
@@ -54,7 +55,7 @@ pub fn entries(copy: &[u8]) -> Result<Vec<RawEntry<'_>>, Problem> {
     })
 }
 
-/// The error is the offset of the first entry that is not sound.
+/// Parses all entries. The error is the offset of the first invalid one.
 fn walk(copy: &[u8], has_stamps: bool) -> Result<Vec<RawEntry<'_>>, usize> {
     let (mut entries, mut rest) = (Vec::new(), copy.get(HEADER_LENGTH..).unwrap_or_default());
     while !rest.is_empty() {

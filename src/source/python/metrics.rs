@@ -9,7 +9,7 @@ use crate::model::{
     Schema, SeriesDefinition, Value, formula, names,
 };
 
-/// As in the library, for releases that store none.
+/// The library's own help text, for releases that store none.
 const DEFAULT_HELP: &str = "Multiprocess metric";
 
 /// The merged value of one key, with its timestamp.
@@ -28,7 +28,7 @@ impl Merged {
         });
     }
 
-    /// Undoes a fall that is within a relative `error`.
+    /// Restores the previous value if this one is lower by less than the relative `error`.
     pub fn undo_rounding_fall(&mut self, previous: Option<&Self>, error: f64) {
         if let (Some((now, _)), Some(&Self(Some((before, _))))) = (&mut self.0, previous)
             && (0.0..before.abs() * error).contains(&(before - *now))
@@ -37,7 +37,7 @@ impl Merged {
         }
     }
 
-    /// Each key has two columns in a row.
+    /// The two columns that each key has in a row: its value and its timestamp.
     pub fn columns(&self) -> [Option<Number>; 2] {
         [
             self.0.map(|it| Number::Float(it.0)),
@@ -46,7 +46,8 @@ impl Merged {
     }
 }
 
-/// The keys that hold one number. They differ in their spelling or help.
+/// The indexes of the keys that are merged into one number. They differ only in their spelling or
+/// help.
 struct Column(Class, Vec<usize>);
 
 impl Column {
@@ -85,7 +86,8 @@ pub fn schema(keys: &Keys) -> Schema {
             .filter(|help| !help.is_empty())
             .min()
             .unwrap_or(DEFAULT_HELP);
-        // `published` takes one `_total` off a counter's name.
+        // `published` strips one `_total` from a counter's name, and the key has lost its own
+        // already.
         let ending = if class == Class::Counter {
             "_total"
         } else {
@@ -120,7 +122,7 @@ fn conflict(family: &Family) -> Problem {
     )
 }
 
-/// `None` for a histogram whose last bucket is not written yet.
+/// Defines one series. Returns `None` for a histogram whose `+Inf` bucket is not written yet.
 fn define(
     family: &Family,
     labels: &Labels,
@@ -170,7 +172,8 @@ fn define(
     )
 }
 
-/// The union of the workers' bounds. For each, Python's count and Ruby's.
+/// Returns the union of the workers' bounds and, for each bound, the columns of the plain (Python)
+/// and the cumulative (Ruby) counts.
 fn buckets(keys: &[&Key]) -> Option<(Buckets, Vec<[Column; 2]>)> {
     let bucket = |key: &&Key| match key.role {
         Role::Bucket {
@@ -198,7 +201,8 @@ fn buckets(keys: &[&Key]) -> Option<(Buckets, Vec<[Column; 2]>)> {
     Some((Buckets::published(bounds)?, columns))
 }
 
-/// What is no count becomes one that is too large to be served.
+/// Converts a count. A negative one or NaN becomes too large to be served, so that the series is
+/// left out.
 fn to_count(count: f64) -> u64 {
     if count >= 0.0 { count as u64 } else { u64::MAX }
 }

@@ -1,5 +1,5 @@
-//! The totals of files that are gone. Without them a sum would fall, which Prometheus takes for a
-//! reset and turns into a spike.
+//! Retains the totals of worker files that are gone. Without them a sum would fall, which
+//! Prometheus takes for a reset and turns into a spike.
 
 use std::collections::{HashMap, VecDeque};
 use std::ffi::{OsStr, OsString};
@@ -10,14 +10,15 @@ use super::key::Key;
 use super::worker_file::{Sample, continues};
 use crate::model::{Problem, Reason};
 
-/// How many files are known again if they come back.
+/// How many deleted files are remembered, so that they are recognised if they come back.
 const MAX_DELETED_FILES: usize = 256;
-/// An application deletes a file right after it has added it to its archive.
+/// How long growth of an archive waits for the matching deletion. An application deletes a file
+/// right after it has added it to its archive.
 const ARCHIVE_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct RetainedTotals {
-    /// By sample: what has gone, less what has turned up in an archive.
+    /// For each sample, the total of deleted files minus what has appeared in an archive.
     carryovers: HashMap<u64, Carryover>,
     recently_deleted: VecDeque<DeletedFile>,
     /// When an archive last changed.
@@ -33,7 +34,7 @@ struct DeletedFile {
 struct Carryover {
     key: Arc<Key>,
     amount: f64,
-    /// The size of what was added and taken, against which a remainder is only rounding.
+    /// The largest value added or subtracted. An amount that is tiny beside it is a rounding error.
     largest_term: f64,
 }
 
@@ -49,9 +50,10 @@ impl RetainedTotals {
         self.recently_deleted.truncate(MAX_DELETED_FILES);
     }
 
-    /// For a file that is new to us. It may be one that was renamed, or away for a while.
+    /// Checks whether a new file is a deleted one that was renamed or has come back. If so, its
+    /// totals are no longer retained, since they would count twice.
     pub fn restore_if_returned(&mut self, name: &OsStr, inode: u64, entries: &[Sample]) {
-        // An inode may have been reused, but hardly for the very same values.
+        // An inode may have been reused, so the values must be the same too.
         let is_renamed = |it: &DeletedFile| it.inode == inode && continues(entries, &it.entries);
         let is_back = |it: &DeletedFile| {
             (it.name == name || is_renamed(it)) && continues(&it.entries, entries)
@@ -62,14 +64,16 @@ impl RetainedTotals {
         }
     }
 
-    /// What an archive gains is from files that have gone, or are about to.
+    /// Subtracts an archive's growth, which comes from files that have been or will soon be
+    /// deleted.
     pub fn archive_changed(&mut self, before: &[Sample], now: &[Sample]) {
         self.add(before, 1.0);
         self.add(now, -1.0);
         self.archive_changed_at = Some(Instant::now());
     }
 
-    /// What no deleted file has answered for was from a worker that we never saw.
+    /// If an archive grew and no file was deleted within `ARCHIVE_TIMEOUT`, stops offsetting that
+    /// growth against deletions. It came from a worker that we never saw.
     pub fn forget_unmatched_archive_growth(&mut self) {
         if self
             .archive_changed_at

@@ -1,4 +1,4 @@
-//! One file of the directory, and its last good values.
+//! Reads one worker file, and keeps its last good values.
 
 use std::ffi::{OsStr, OsString};
 use std::hash::BuildHasher;
@@ -16,14 +16,14 @@ use crate::model::{Limits, Problem, Reason};
 use crate::os::{CachedFd, Directory, ForeignFile, OpenError};
 use crate::procfs::Credentials;
 
-/// What a file may have grown by and still be read in one call.
+/// How many extra bytes are read, so that a file that grew a little still takes one system call.
 const SLACK: usize = 256;
 
 #[derive(Clone)]
 pub struct WorkerDirectory {
     pub directory: Arc<Directory>,
     pub on_behalf_of: Option<Credentials>,
-    /// The one file that counts.
+    /// If set, only the file of this name is read.
     pub only: Option<OsString>,
 }
 
@@ -36,13 +36,13 @@ pub struct Sample {
 
 pub struct WorkerFile {
     pub name: FileName,
-    /// As the listing has it.
+    /// The inode from the directory listing.
     pub inode: u64,
     pub entries: Vec<Sample>,
     pub problem: Option<Problem>,
-    /// It is in the cached sum, and scrapes do not read it.
+    /// Whether the file is in the cached sum, so that scrapes do not read it.
     pub is_cached: bool,
-    /// Another file has taken its name since `entries` were read.
+    /// Whether another file has taken its name since `entries` were read.
     pub is_replaced: bool,
     pub modified: Option<SystemTime>,
     pub last_read: Option<Instant>,
@@ -52,14 +52,14 @@ pub struct WorkerFile {
     content: Option<ContentHash>,
 }
 
-/// Stands for the bytes that a file's entries were read from.
+/// The length and hash of the bytes that a file's entries were parsed from.
 #[derive(Clone, Copy, PartialEq)]
 struct ContentHash {
     used: usize,
     hash: u64,
 }
 
-/// What the directory may still take.
+/// The limits, and how many more entries the directory may hold.
 pub struct Capacity<'a> {
     pub limits: &'a Limits,
     pub entries: usize,
@@ -68,7 +68,8 @@ pub struct Capacity<'a> {
 impl WorkerDirectory {
     fn open(&self, name: &OsStr) -> Result<ForeignFile, OpenError> {
         let file = self.directory.open_file(Path::new(name))?;
-        // Either would have us read a file for someone who cannot read it themselves.
+        // A hard link or another user's private file could make us read a file on behalf of someone
+        // who may not read it.
         if file.metadata().nlink() > 1 {
             return Err(OpenError::NotRegular("a hard link"));
         }
@@ -106,8 +107,8 @@ impl WorkerFile {
         self.fd.is_some()
     }
 
-    /// The entries as they are now, or `None` if no byte has changed. A fall counts only if it is
-    /// still there on another look: old releases zero a value before they write it.
+    /// Returns the current entries, or `None` if no byte has changed. A value that fell is read
+    /// again, since old releases of the library zero a value before they write it.
     pub fn read(
         &mut self,
         file_name: &OsStr,
@@ -160,7 +161,7 @@ impl WorkerFile {
             return Ok(None);
         }
         let raw = layout::entries(&copy)?;
-        // Nothing is added to `keys` unless the whole file is sound.
+        // Nothing is added to `keys` unless the whole file is valid.
         let key = |(index, raw): (usize, &layout::RawEntry<'_>)| {
             let same = self
                 .entries
@@ -191,7 +192,8 @@ impl WorkerFile {
         if raw.len().saturating_sub(self.entries.len()) > capacity.entries {
             return Err(too_many("values"));
         }
-        // The library never shrinks a file, so `used` has been damaged.
+        // The library never shrinks a file, so if only the last entries are missing, `used` is
+        // damaged.
         let is_same = |(raw, known): (&layout::RawEntry<'_>, &Sample)| {
             *raw.key == *known.key.text && raw.value >= known.value
         };
@@ -228,7 +230,7 @@ impl WorkerFile {
     }
 }
 
-/// `expected` is how much was in use before.
+/// Copies the bytes in use. `expected` is how many were in use at the last read.
 pub fn copy_in_use(
     file: &ForeignFile,
     expected: usize,
@@ -247,7 +249,7 @@ pub fn copy_in_use(
     }
 }
 
-/// Whether `now` has every key of `before`, in its place.
+/// Whether `now` has every key of `before`, each at the same position.
 pub fn keeps_all_keys(before: &[Sample], now: &[Sample]) -> bool {
     before.len() <= now.len()
         && before
@@ -256,7 +258,8 @@ pub fn keeps_all_keys(before: &[Sample], now: &[Sample]) -> bool {
             .all(|(a, b)| Arc::ptr_eq(&a.key, &b.key))
 }
 
-/// Whether `now` could have grown out of `before`. A sum falls with a negative observation.
+/// Whether `now` could be a later state of `before`. Only a sum may fall, which a negative
+/// observation causes.
 pub fn continues(before: &[Sample], now: &[Sample]) -> bool {
     let has_fallen = |(a, b): (&Sample, &Sample)| b.value < a.value && a.key.role != Role::Sum;
     keeps_all_keys(before, now) && !before.iter().zip(now).any(has_fallen)

@@ -1,4 +1,4 @@
-//! Every series of a region with its raw cells, as `name{label="value"}`.
+//! Lists every series of a region with its raw cells, as `name{label="value"}`.
 
 use super::layout::{FamilyRecord, Records, Type};
 use crate::model::Number;

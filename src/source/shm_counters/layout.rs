@@ -1,4 +1,4 @@
-//! Bytes to records, as `docs/region-format.md` specifies them.
+//! Parses a region's bytes into records, as `docs/region-format.md` specifies them.
 
 #![deny(
     clippy::indexing_slicing,
@@ -15,7 +15,8 @@ use crate::source::region_reader::MAX_PROBLEMS;
 
 pub const MAGIC: &[u8] = b"shmcount";
 pub const VERSION: u32 = 1;
-/// The bytes of the header that never change, and those that announce news.
+/// The bytes of the header that never change. The next two ranges change when series are added,
+/// removed or dropped.
 pub const FIXED: Range<usize> = 0..32;
 pub const USED_AND_CHANGES: Range<usize> = 32..40;
 pub const DROPPED: Range<usize> = 40..48;
@@ -25,13 +26,13 @@ const PROGRAM: Range<usize> = 64..128;
 const FAMILY_RECORD: u32 = 1;
 const SERIES_RECORD: u32 = 2;
 const MAX_BOUNDS: usize = 255;
-/// Of a name, a unit or a category, each of which every series of the family repeats.
+/// The longest name, unit or category. It is limited because every series of the family repeats it.
 const MAX_NAME: usize = 1024;
 
 pub struct Header<'a> {
     start: usize,
     pub capacity: usize,
-    /// In Unix time.
+    /// When the region was created, in Unix time.
     pub created_nanos: i64,
     pub used: usize,
     pub has_dropped: bool,
@@ -60,7 +61,7 @@ pub struct FamilyRecord<'a> {
 pub struct SeriesRecord<'a> {
     /// An index into the families.
     pub family: usize,
-    /// How often it was removed and brought back, times two.
+    /// Twice the number of times that the series was removed and registered again.
     pub state: u32,
     /// For a histogram, the buckets and then the sum.
     pub cells: Vec<Cell>,
@@ -70,9 +71,10 @@ pub struct SeriesRecord<'a> {
 pub struct Records<'a> {
     pub header: Header<'a>,
     pub families: Vec<FamilyRecord<'a>>,
-    /// Without those that are removed.
+    /// The series that are not marked as removed.
     pub series: Vec<SeriesRecord<'a>>,
-    /// The last record's length and kind, and what follows its cells.
+    /// The bytes that show truncation: the start of the last series record, and what follows its
+    /// cells.
     pub layout_check: [Range<usize>; 2],
     pub problems: Vec<Problem>,
 }
@@ -172,7 +174,7 @@ impl<'a> Records<'a> {
         let outcome = match kind {
             FAMILY_RECORD => self.add_family(cursor, record.start),
             SERIES_RECORD => self.add_series(cursor, &record),
-            // Unfinished, or of a kind that a later writer knows.
+            // The record is unfinished, or of a kind from a later version of the format.
             _ => return None,
         };
         if let Err((reason, cause)) = outcome
@@ -257,7 +259,7 @@ impl<'a> Records<'a> {
         let Some((index, family)) =
             index.and_then(|index| Some((index, self.families.get(index)?)))
         else {
-            // A family that was refused has been reported.
+            // If the series' family was rejected, that has been reported already.
             return match self.problems.is_empty() {
                 true => Err((Reason::Corrupt, "a series points to no family before it")),
                 false => Ok(()),
@@ -325,7 +327,7 @@ fn bounds_of_record(copy: &[u8], offset: usize, used: usize) -> Result<Range<usi
     (end <= copy.len()).then_some(offset..end).ok_or_else(cut)
 }
 
-/// What is left to read.
+/// The bytes that are left to parse.
 struct Cursor<'a>(&'a [u8]);
 
 impl<'a> Cursor<'a> {

@@ -1,4 +1,4 @@
-//! Records to series, under the names that the program gave them.
+//! Turns a region's records into series, under the names that the program gave them.
 
 use std::collections::{HashMap, HashSet};
 
@@ -42,7 +42,7 @@ pub fn layout(records: &Records<'_>, copy: &[u8], lists_raw_counters: bool) -> L
             Some(counter) => counter.define(family, labels, &cells[index], base),
             None => define(record, family, labels, &cells[index]),
         };
-        // A series that was removed and is back has started from zero.
+        // A series that was removed and registered again starts from zero, so it gets a new ID.
         definition.id = definition.id.wrapping_add(series.state.into());
         let schema = &mut layout.schema;
         let own = match included_bases.contains(&index) {
@@ -63,7 +63,8 @@ pub fn layout(records: &Records<'_>, copy: &[u8], lists_raw_counters: bool) -> L
     layout
 }
 
-/// All but the program's own series.
+/// Fills in everything but the program's own series: the layout check, the reader's info and the
+/// region's health.
 fn describe(layout: &mut Layout, records: &Records<'_>, copy: &[u8]) {
     let header = &records.header;
     for range in records.layout_check.iter().cloned().chain([layout::FIXED]) {
@@ -99,7 +100,8 @@ fn describe(layout: &mut Layout, records: &Records<'_>, copy: &[u8]) {
     schema.define(&FREE_BYTES, producer, move |_| Some(free));
 }
 
-/// For each series, the index of the base that is part of it: the one with the same labels.
+/// For each series, finds the index of the base counter that it includes. A base must have the same
+/// labels.
 fn bases(records: &Records<'_>) -> Vec<Option<usize>> {
     let series = || {
         let all = records

@@ -1,4 +1,4 @@
-//! What a board's console has said so far.
+//! Keeps the latest values that a board has printed on its console.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -9,21 +9,21 @@ use super::register::{Program, Register};
 use crate::model::{Problem, Reason, Schema};
 use crate::os::ForeignFile;
 
-/// Many times what the table of events holds.
+/// This is many times the number of events in the table.
 const MAX_SERIES: usize = 4096;
-/// A saved file with no reading in this much is no console log.
+/// A saved file with no reading in this many bytes is not taken for a console log.
 const MAX_BYTES_BEFORE_A_READING: u64 = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Measure {
     Mean(Event),
-    /// Of the counter with this index.
+    /// The total of the hardware counter with this index, under this program.
     Counter(Program, u32),
 }
 
 pub struct LatestValue {
     pub value: i64,
-    /// In Unix time. A saved log does not tell.
+    /// When the value was printed, in Unix time. It is unknown for a saved log.
     pub seen: Option<f64>,
 }
 
@@ -31,7 +31,7 @@ pub struct LatestValue {
 pub struct Board {
     pub name: String,
     pub readings: BTreeMap<Measure, LatestValue>,
-    /// `None` once there is a series that it lacks.
+    /// `None` if a series has been added since the schema was built.
     pub schema: Option<Arc<Schema>>,
     is_full: bool,
     registers: BTreeMap<u32, Register>,

@@ -1,13 +1,13 @@
-//! Console text to readings, in bounded memory and in whatever pieces it arrives.
+//! Finds readings in console text. It uses bounded memory, and the text may arrive in any pieces.
 //!
 //! ```text
 //! Value =       750, select =  0, mask = 0001.  Counts cycles.
 //! perfmon: pm0=0001f3a2, pmctrl0=000100f0, pmstat0=00000000
 //! ```
 
-/// A line is searched whenever it reaches this length, so that one without end loses nothing.
+/// A line is searched whenever it reaches this length, so that an endless line loses no reading.
 const MAX_LINE_LENGTH: usize = 1024;
-/// Longer than any reading.
+/// How much of an overlong line is kept for the next search. It is longer than any reading.
 const OVERLAP: usize = 128;
 const LONGEST_ESCAPE: u8 = 32;
 
@@ -27,14 +27,14 @@ pub enum Line {
         control: u32,
         status: u32,
     },
-    /// The ROM's first words after a reset.
+    /// The message that the boot ROM prints after a reset.
     Boot,
 }
 
 #[derive(Default)]
 pub struct Console {
     line: Vec<u8>,
-    /// How far into an escape sequence the text is, or 0.
+    /// How many bytes of an ANSI escape sequence have been seen, or 0 outside one.
     escape: u8,
 }
 
@@ -65,7 +65,7 @@ impl Console {
     }
 }
 
-/// Returns where the last reading ends.
+/// Passes each reading in `line` to `visit`, and returns the offset at which the last one ends.
 fn search(line: &[u8], is_whole: bool, visit: &mut impl FnMut(Line)) -> usize {
     let (mut start, mut searched) = (0, 0);
     while start < line.len() {
@@ -77,7 +77,7 @@ fn search(line: &[u8], is_whole: bool, visit: &mut impl FnMut(Line)) -> usize {
             _ => None,
         };
         start += 1;
-        // A last number may go on in the part of the line that is still to come.
+        // A number at the end of an incomplete line may have more digits to come.
         if let Some(found) = found.filter(|_| is_whole || !text.0.is_empty()) {
             visit(found);
             start = line.len() - text.0.len();
@@ -92,7 +92,7 @@ struct Text<'a>(&'a [u8]);
 impl Text<'_> {
     fn mean(&mut self) -> Option<Line> {
         self.words("Value =")?;
-        // It is unsigned, and printed as if it were signed.
+        // The value is unsigned, but ESP-IDF prints it as signed.
         let is_negative = self.words("-").is_some();
         let value = self
             .number(10, 1..=10)
@@ -136,7 +136,7 @@ impl Text<'_> {
         self.words("(").map(|()| Line::Boot)
     }
 
-    /// With any number of spaces before each.
+    /// Consumes `words`, allowing any number of spaces before each.
     fn words(&mut self, words: &str) -> Option<()> {
         let mut words = words.split(' ');
         self.0 = words.try_fold(self.0, |rest, word| {

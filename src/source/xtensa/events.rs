@@ -1,11 +1,11 @@
-//! What each select and each bit of its mask counts. The facts are from Tensilica's
-//! `xt_perf_consts.h`, which ESP-IDF's own texts contradict for select 24.
+//! Names the event that each select value and each bit of its mask counts. The facts are from
+//! Tensilica's `xt_perf_consts.h`, which ESP-IDF's own texts contradict for select 24.
 
 use super::console::Event;
 use crate::model::{Family, Labels, label};
 
 pub struct Group {
-    /// Several for the groups that each load/store unit has.
+    /// The group's select values. There are several if each load/store unit has its own.
     selects: &'static [u32],
     pub mean: Family,
     pub total: Family,
@@ -91,7 +91,8 @@ pub fn describe(Event { select, mask }: Event) -> (&'static Group, Labels) {
     (group, labels)
 }
 
-/// A cycle in which several bits hold counts once, so a mask cannot be split into its bits.
+/// Joins the names of the mask's bits. A cycle in which several bits apply counts once, so the
+/// count cannot be split by bit.
 fn event_name(group: &Group, mask: u32) -> Option<String> {
     let bits = (0..)
         .zip(group.bits.split_whitespace())

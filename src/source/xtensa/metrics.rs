@@ -1,4 +1,4 @@
-//! A board's readings as series.
+//! Turns a board's readings into series.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! A serial port, a pseudo-terminal or a growing file, opened only to read.
+//! Reads a serial port, a pseudo-terminal or a growing file. Nothing is ever written to it.
 
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
@@ -17,9 +17,9 @@ use crate::os::clock::unix_seconds;
 
 /// The longest that a read waits.
 const TIMEOUT: Duration = Duration::from_millis(250);
-/// How much of what was read must still be there, or the file has been truncated since.
+/// How many of the last bytes read are compared with the file, to detect truncation.
 const TAIL: usize = 256;
-/// How long a log whose name is gone may be silent before it counts as gone too.
+/// How long a log whose path is gone may be silent before that is an error.
 const GRACE: Duration = Duration::from_secs(5);
 
 pub enum Port {
@@ -32,13 +32,14 @@ pub struct Log {
     offset: u64,
     /// The bytes before `offset`.
     tail: Vec<u8>,
-    /// Nothing tells when the text before this was written.
+    /// The file's length when it was opened. Text before this offset has no known time.
     backlog: u64,
     last_text: Instant,
 }
 
 pub enum ReadOutcome {
-    /// With when they came in Unix time, unless they were there before us.
+    /// The number of bytes read, and the Unix time of their arrival unless the log held them
+    /// already.
     Bytes(usize, Option<f64>),
     Nothing,
     /// The log has been rotated, and what follows does not continue what came before.
@@ -72,13 +73,14 @@ impl Port {
         Ok(Self::Terminal(file))
     }
 
-    /// After an error a terminal is spent. A log may be tried again, and goes on where it was.
+    /// Reads what has arrived. After an error a terminal must be opened again, but a log can be
+    /// retried and continues where it was.
     pub fn read(&mut self, settings: &Settings, buffer: &mut [u8]) -> io::Result<ReadOutcome> {
         let log = match self {
             Self::Terminal(file) => return read_terminal(file, &settings.path, buffer),
             Self::Log(log) => log,
         };
-        // Looked at first, so that the old file is read to its end after its writer has moved on.
+        // The path is checked before the read, so that a rotated file is read to its end.
         let named = settings.path.metadata();
         let is_intact = log.is_continued_by(&log.file);
         if is_intact && let Some(outcome) = log.read(buffer)? {
@@ -92,14 +94,14 @@ impl Port {
         match named {
             Err(error) if log.last_text.elapsed() > GRACE => return Err(error),
             Err(_) => return Ok(ReadOutcome::Nothing),
-            // Until a new file has text, the writer may still have the old one.
+            // Until the new file has text, the writer may still be writing to the old one.
             Ok(it) if is_intact && (is_own(&it) || (it.is_file() && it.len() == 0)) => {
                 return Ok(ReadOutcome::Nothing);
             }
             Ok(_) => {}
         }
         match Self::open(settings)? {
-            // A longer copy of it, as rsync leaves.
+            // The new file is a longer copy of the old one, as rsync leaves.
             Self::Log(new) if is_intact && log.is_continued_by(&new.file) => {
                 log.file = new.file;
                 return self.read(settings, buffer);
@@ -110,7 +112,7 @@ impl Port {
         Ok(ReadOutcome::NewFile)
     }
 
-    /// After `ReadOutcome::Nothing`.
+    /// Waits briefly for more text. Call it after `ReadOutcome::Nothing`.
     pub fn wait(&self) {
         match self {
             Self::Terminal(file) => drop(poll(
@@ -170,10 +172,11 @@ fn read_terminal(file: &mut File, path: &Path, buffer: &mut [u8]) -> io::Result<
     }
 }
 
-/// Whether it could be opened. Opening a port can reset its board, so this does not.
+/// Checks that the path could be opened. It does not open it, since opening a port can reset its
+/// board.
 pub fn check(path: &Path) -> io::Result<()> {
     let metadata = path.metadata()?;
-    // The first few majors are memory and the like, which never end.
+    // Major 1 holds `/dev/zero` and the like, which never end.
     let is_terminal =
         metadata.file_type().is_char_device() && rustix::fs::major(metadata.rdev()) > 1;
     if !metadata.is_file() && !is_terminal {

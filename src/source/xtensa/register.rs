@@ -7,10 +7,11 @@
 use super::console::Event;
 
 const HAS_WRAPPED: u32 = 1;
-/// How many steps are remembered, and how many times the longest a step over a wrap may be.
+/// How many steps are remembered. A step across a wrap is plausible up to `PLAUSIBLE_FACTOR` times
+/// the longest of them.
 const HISTORY: usize = 8;
 const PLAUSIBLE_FACTOR: u64 = 4;
-/// This close to the top, a count is about to wrap whatever came before.
+/// A step across a wrap is always plausible up to this size, whatever the earlier steps were.
 const ALWAYS_PLAUSIBLE: u64 = 1 << 24;
 
 /// What a counter is set to count.
@@ -40,13 +41,13 @@ impl Program {
 
 #[derive(Default)]
 pub struct Register {
-    /// The last dump's program, count and flag.
+    /// The program, count and wrap flag of the last dump.
     last: Option<(Program, u32, bool)>,
     steps: [u64; HISTORY],
 }
 
 impl Register {
-    /// How much `program` has counted since the dump before.
+    /// Returns how much `program` has counted since the previous dump.
     pub fn advance(&mut self, program: Program, count: u32, status: u32) -> u64 {
         let has_wrapped = status & HAS_WRAPPED != 0;
         let Some((was, before, had_wrapped)) = self.last.replace((program, count, has_wrapped))

@@ -1,4 +1,4 @@
-//! `[[xtensa]]`.
+//! The `[[xtensa]]` tables of the configuration.
 
 use std::path::PathBuf;
 
@@ -22,7 +22,8 @@ pub struct Name(pub String);
 pub struct Baud(pub u32);
 
 impl Settings {
-    /// Two readers of one port would each get a part of its text.
+    /// Refuses repeated names and paths. Two readers of one port would each get only part of its
+    /// text.
     pub fn check_all(all: &[Self]) -> Result<(), String> {
         for (index, device) in all.iter().enumerate() {
             let is_repeat = |other: &Self| other.name == device.name || other.path == device.path;
