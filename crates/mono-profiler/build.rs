@@ -1,11 +1,12 @@
-//! Mono opens `libmono-profiler-shm.so`, and cargo allows no hyphen in a library's name.
+//! Links `libmono-profiler-shm.so` to the library. Mono opens that name, and cargo allows no hyphen
+//! in a library's name.
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    // Its threads outlive Mono's interest in it.
+    // The library must never be unloaded, since its threads keep running after Mono closes it.
     println!("cargo::rustc-link-arg-cdylib=-Wl,-z,nodelete");
     let out = PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets it"));
     let build = out.ancestors().find(|it| it.ends_with("build"));

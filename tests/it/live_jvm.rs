@@ -1,4 +1,4 @@
-//! A real JVM against its own MXBeans. `JAVA_HOME` chooses the JDK.
+//! Compares a real JVM's series with its own MXBeans. `JAVA_HOME` chooses the JDK.
 
 use std::fs;
 use std::process::Command;
@@ -18,7 +18,7 @@ fn assert_agrees(daemon: &Daemon, jvm: &mut Program) {
     assert_agrees_with_mxbeans(&scrape, &beans, |series| match series {
         "jvm_compilation_time_seconds_total" => Some(f64::INFINITY),
         _ if series.starts_with("jvm_gc_collection_seconds_sum") => Some(f64::INFINITY),
-        // What the report itself allocates, or one G1 region.
+        // This allows for what the report itself allocates, or for one G1 region.
         _ if series.contains("_used_")
             && (series.contains("Eden") || series.contains("{heap}")) =>
         {
@@ -29,8 +29,8 @@ fn assert_agrees(daemon: &Daemon, jvm: &mut Program) {
     assert_collection_times_are_jstats(&scrape, jvm.pid);
 }
 
-/// JMX has a timer of its own, which parts from the file's whenever the collector is descheduled
-/// between the two. jstat reads the file's, and so must agree to the nanosecond.
+/// JMX has a timer of its own, which drifts from the file's whenever the collector is descheduled
+/// between the two. jstat reads the file's timer, and so must agree to the nanosecond.
 fn assert_collection_times_are_jstats(scrape: &Scrape, pid: u32) {
     let maps = fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
     let mut words = maps.split_whitespace();
@@ -118,7 +118,7 @@ fn assert_process_series_are_procfs(scrape: &Scrape, pid: u32) {
         scrape.value("process_virtual_memory_bytes"),
         field("status", "VmSize:") * 1024.0
     );
-    // The kernel sums this one exactly only for `status`.
+    // The kernel sums resident memory exactly only for `status`.
     let resident =
         scrape.value("process_resident_memory_bytes") / (field("status", "VmRSS:") * 1024.0);
     assert!((0.9..1.1).contains(&resident), "{resident}");

@@ -1,4 +1,5 @@
-//! What is pushed: through a real collector, against `/metrics`, and across restarts and exits.
+//! Tests what is pushed: through a real collector, against `/metrics`, and across restarts and
+//! exits.
 
 use std::process::{Command, Stdio};
 
@@ -12,7 +13,7 @@ fn push_to(address: &str, settings: &str) -> String {
     )
 }
 
-/// With its addresses for HTTP and for gRPC.
+/// Starts the Rotel collector, and returns it with its addresses for HTTP and for gRPC.
 fn rotel(forward_to: &Receiver) -> (Background, [String; 2]) {
     let find =
         "import importlib.util as u; print(u.find_spec('rotel').submodule_search_locations[0])";
@@ -40,7 +41,8 @@ fn rotel(forward_to: &Receiver) -> (Background, [String; 2]) {
     (Background::start(command.stdout(Stdio::null())), addresses)
 }
 
-/// Frozen, so that a push and a scrape see the same.
+/// Starts a JVM and a Mono program and freezes them, so that a push and a scrape see the same
+/// values.
 fn jvm_and_mono(name: &str) -> (Program, Program) {
     let mut jvm = Launch::jvm(name, "-XX:+UseG1GC").start();
     jvm.ask("workload");
@@ -307,7 +309,7 @@ fn a_restart_of_the_daemon_is_no_reset_and_a_reset_is() {
         push_to(&receiver.address("http"), "")
     );
     let first = Daemon::with_config(&config);
-    // The younger of the two comes last.
+    // The younger of the two programs is pushed last.
     receiver.next_push_of("Lasting");
     let before = receiver.next_push_of("Lasting");
     drop(first);

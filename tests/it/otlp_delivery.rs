@@ -1,4 +1,4 @@
-//! How it is pushed: TLS, proxies, retries, and receivers that misbehave.
+//! Tests how pushes are delivered: TLS, proxies, retries, and receivers that misbehave.
 
 use std::fs;
 use std::path::Path;
@@ -8,7 +8,7 @@ use rustix::process::Signal;
 
 use crate::support::*;
 
-/// It pushes the regions in `directory` once, and then not for an hour.
+/// Starts a daemon that pushes the regions in `directory` once, and then not for an hour.
 fn pushing(
     command: Command,
     directory: &Path,

@@ -1,4 +1,4 @@
-//! The status page, as headless Chromium sees it, and its JSON.
+//! Tests the status page, as headless Chromium sees it, and its JSON.
 
 use std::process::Command;
 

@@ -1,4 +1,4 @@
-//! `[[target]]` and `[[rule]]`, through each example in `config/`, and reloads.
+//! Tests `[[target]]` and `[[rule]]`, through each example in `config/`, and reloads.
 
 use std::collections::HashMap;
 use std::fs;

@@ -1,4 +1,4 @@
-//! TLS, passwords and the limits on clients, tried with curl and a real Prometheus.
+//! Tests TLS, passwords and the limits on clients, with curl and a real Prometheus.
 
 use std::fs;
 use std::io::{Read, Write};
@@ -10,7 +10,8 @@ use crate::support::*;
 
 const TLS: &str = "server.tls = { cert_file = '@server.pem', key_file = '@server.key', client_ca_file = '@ca.pem' }\n";
 
-/// By the C library's `crypt`, so that no code of ours makes the hash.
+/// Returns a user's line of configuration. The C library's `crypt` makes the hash, so that it is
+/// independent of our code.
 fn user(name: &str, password: &str, prefix: &str) -> String {
     let salt = format!("{prefix}abcdefghijklmnopqrstuu");
     let hash = Run::of(
@@ -21,7 +22,7 @@ fn user(name: &str, password: &str, prefix: &str) -> String {
     format!("server.basic_auth_users.{name} = '{hash}'\n")
 }
 
-/// The status, or 0 if there was no answer.
+/// Returns the HTTP status, or 0 if there was no answer.
 fn curl(url: &str, options: &str) -> u16 {
     let mut command = Command::new("curl");
     command.args([
@@ -60,7 +61,7 @@ fn only_the_health_routes_are_open_without_a_password() {
     ] {
         assert_eq!(status(path, "--path-as-is"), 401, "{path}");
     }
-    // Each twice, before and after the right password is known.
+    // Each is tried twice: before and after the right password is known.
     for _ in 0..2 {
         for wrong in [
             "-u a:two",

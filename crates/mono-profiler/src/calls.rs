@@ -1,4 +1,4 @@
-//! Pairs each thread's enter and leave events.
+//! Times calls, by matching each thread's enter and leave events.
 
 use std::cell::RefCell;
 use std::time::Instant;
@@ -7,7 +7,7 @@ use crate::context::Values;
 use crate::methods::{Methods, Probe};
 use crate::mono::{Context, Method};
 
-/// Deeper than any real stack. It is reached only if the runtime loses leave events.
+/// This is deeper than any real stack. It is reached only if the runtime loses leave events.
 const MAX_DEPTH: usize = 1 << 20;
 
 struct Frame {
@@ -18,7 +18,7 @@ struct Frame {
 }
 
 pub enum Ending {
-    /// A tail call has no context.
+    /// The method returned. The context is `None` for a tail call.
     Return(Option<Context>),
     Throw,
 }
@@ -34,7 +34,8 @@ fn with_frames<T>(work: impl FnOnce(&mut Vec<Frame>) -> Option<T>) -> Option<T> 
         .ok()?
 }
 
-/// `None` for a method that is not ours: Mono reports to every profiler what any has selected.
+/// Records the start of a call. Returns `None` for a method that we did not select, since Mono
+/// reports to every profiler the methods that any of them selected.
 #[inline]
 pub fn enter(methods: &'static Methods, method: Method, context: Option<Context>) -> Option<()> {
     let probe = methods.find(method)?;

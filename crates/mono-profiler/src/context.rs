@@ -7,10 +7,11 @@ pub const LABELS: [&str; 3] = ["argument", "class", "result"];
 pub const OVERFLOW: &str = "overflow";
 const UNAVAILABLE: &str = "unavailable";
 
-/// For each of `LABELS`, if it was asked for.
+/// The value of each of `LABELS`, or `None` if that label was not requested.
 pub type Values = [Option<String>; 3];
 
-/// What to read of a call. An inner `None` is a label that was asked for and cannot be had.
+/// Which values to read from a call. An inner `None` is a label that was requested but is
+/// unavailable.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Capture {
     argument: Option<Option<(u32, Scalar)>>,
@@ -19,7 +20,8 @@ pub struct Capture {
 }
 
 impl Capture {
-    /// Also returns why any wish cannot be met.
+    /// Plans what to read from calls of `method`. Also returns a warning for each request that
+    /// cannot be met.
     pub fn plan<'a>(
         method: Method,
         requests: impl Iterator<Item = &'a Request>,
@@ -64,7 +66,7 @@ impl Capture {
         [on_enter, self.result.flatten().is_some()]
     }
 
-    /// By the time that a method leaves, it may have assigned to its arguments.
+    /// Reads the argument and the class on entry, since the method may assign to its arguments.
     #[inline]
     pub fn on_enter(&self, context: Option<Context>) -> Option<Box<Values>> {
         let is_wanted = self.argument.is_some() || self.class.is_some() || self.result.is_some();

@@ -10,19 +10,20 @@ use shm_counters::{DEFAULT_BUCKETS, Metric, Timer};
 
 use crate::mono::{self, Method};
 
-/// Of `MonoProfilerGCEvent`.
+/// Values of Mono's `MonoProfilerGCEvent`.
 const LOCKS_TAKEN: i32 = 10;
 const WORLD_RESUMED: i32 = 9;
 
 struct Timers {
     epoch: Instant,
-    /// Minor and major.
+    /// The timers for minor and for major collections.
     pauses: [Timer; 2],
     compilations: Timer,
 }
 
 static TIMERS: OnceLock<Timers> = OnceLock::new();
-/// In nanoseconds since the epoch, or 0 between pauses. The collector's lock orders the writers.
+/// When the current pause began, in nanoseconds since `Timers::epoch`, or 0 between pauses. The
+/// collector's lock orders the writers.
 static PAUSE_STARTED: AtomicU64 = AtomicU64::new(0);
 static PAUSE_IS_MAJOR: AtomicBool = AtomicBool::new(false);
 static COMPILING_THREADS: AtomicU32 = AtomicU32::new(0);
@@ -56,7 +57,7 @@ pub fn is_compiling() -> bool {
     COMPILING_THREADS.load(Relaxed) != 0
 }
 
-/// Other threads may be stopped anywhere, so it neither locks nor allocates.
+/// Handles a GC event. Other threads may be stopped anywhere, so it must neither lock nor allocate.
 pub fn on_gc(event: i32, generation: u32) {
     let Some(timers) = TIMERS.get() else { return };
     let now = || timers.epoch.elapsed().as_nanos() as u64 + 1;
@@ -81,8 +82,8 @@ pub fn begin_compiling(method: Method) {
     });
 }
 
-/// Mono also reports the end for methods that it only loaded. For an internal call, the
-/// interpreter reports that of its wrapper.
+/// Records the end of a compilation. Mono also reports an end for methods that it only loaded. For
+/// an internal call, the interpreter reports the end of its wrapper instead.
 pub fn end_compiling(method: Method) {
     let is_wrapper = method.is_generated() && mono::is_interpreting();
     COMPILING.with_borrow_mut(|stack| {

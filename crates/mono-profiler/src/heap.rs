@@ -1,4 +1,5 @@
-//! The size of SGen's heap, which Mono's own region has only for Boehm.
+//! Publishes the size of SGen's heap, which Mono's own region has only for Boehm. It runs on a
+//! thread of its own.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -11,7 +12,8 @@ use crate::mono::{self, HeapReader};
 use crate::thread_cpu_time;
 
 const PERIOD: Duration = Duration::from_secs(1);
-/// Measuring walks the heap under the collector's lock, so it may take only this part of the time.
+/// Measuring walks the heap under the collector's lock, so the thread then sleeps at least this
+/// many times as long as it took.
 const SLEEP_FACTOR: u32 = 200;
 
 static IS_STOPPING: AtomicBool = AtomicBool::new(false);
@@ -23,7 +25,8 @@ pub fn start() {
     }
 }
 
-/// The wait is bounded, since the reader may be behind a collection that waits for this thread.
+/// Stops the thread from calling Mono. The wait is bounded, since that thread may be blocked by a
+/// collection that waits for this one.
 pub fn stop() {
     IS_STOPPING.store(true, SeqCst);
     drop(IN_MONO.try_lock_for(Duration::from_millis(200)));
@@ -47,7 +50,8 @@ fn run() {
     }
 }
 
-/// Once Mono shuts down, the thread must not even end, since that too would call into Mono.
+/// Runs `call`, or parks the thread for good once Mono shuts down. The thread must not end, since
+/// that too would call into Mono.
 fn unless_stopping<T>(call: impl FnOnce() -> T) -> T {
     let in_mono = IN_MONO.lock();
     if !IS_STOPPING.load(SeqCst) {

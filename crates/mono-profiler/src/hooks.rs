@@ -1,4 +1,4 @@
-//! The module's entry point, and the functions that Mono calls. No panic leaves them.
+//! The module's entry point, and the functions that Mono calls. No panic unwinds out of them.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -17,7 +17,7 @@ use crate::{events, heap, samples, ticks, warn};
 
 type State = *mut c_void;
 
-/// Each `--profile=shm` adds to them, before any method runs.
+/// Each `--profile=shm` option adds to these, before any method runs.
 static OPTIONS: LazyLock<Mutex<Options>> = LazyLock::new(Mutex::default);
 static METHODS: LazyLock<Methods> = LazyLock::new(|| Methods::new(OPTIONS.lock().clone()));
 static HANDLE: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
@@ -64,7 +64,7 @@ fn start(options: &mut Options) -> Result<(), &'static str> {
             profiler!(create(ptr::null_mut() => State) -> State),
             Relaxed,
         );
-        // Mono's own region names the program better.
+        // The name is left empty, since Mono's own region gives a better one.
         shm_counters::set_program("");
         events::start();
         install! {

@@ -1,4 +1,5 @@
-//! `mono --profile=shm:include=Namespace.Type:Method`. `docs/profiler.md` is the manual.
+//! A Mono profiler module that publishes timings in shared memory. It is loaded with
+//! `mono --profile=shm:include=Namespace.Type:Method`, and `docs/profiler.md` is its manual.
 //!
 //! A hook runs on the program's own threads, which Mono may stop for a collection inside any of
 //! its functions. So no lock is held across a call into Mono, and the GC hook takes none.
@@ -25,7 +26,8 @@ use std::time::Duration;
 use rustix::time::{ClockId, clock_gettime};
 use shm_counters::write_line;
 
-/// A wide pattern can have the same fault in thousands of methods.
+/// Writes a warning to standard error. Their number is limited, since a wide pattern can cause the
+/// same warning for thousands of methods.
 fn warn(message: impl std::fmt::Display) {
     const MAX_MESSAGES: usize = 20;
     static COUNT: AtomicUsize = AtomicUsize::new(0);
@@ -46,7 +48,7 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) {
     }
 }
 
-/// Safe in a signal handler.
+/// The calling thread's CPU time. It is safe to call in a signal handler.
 fn thread_cpu_time() -> Duration {
     Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! The methods that are selected, and their series.
+//! Keeps the table of selected methods, and registers their series.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::AtomicUsize;
@@ -13,16 +13,17 @@ use crate::mono::Method;
 use crate::options::{MAX_METHODS, Options};
 use crate::warn;
 
-/// A generic method takes a slot for each value type, so there are more than methods.
+/// There are more slots than methods, since a generic method takes a slot for each value type.
 const SLOTS: usize = 4 * MAX_METHODS;
 const LONGEST_SEARCH: usize = 64;
 
 pub struct Methods {
     pub options: Options,
-    /// An open table from a method's address, which a call searches without a lock.
+    /// An open-addressing hash table from a method's address to its probe. Calls search it without
+    /// a lock.
     slots: Box<[Slot]>,
     probes: Box<[OnceLock<Box<Probe>>]>,
-    /// The index of each probe. Overloads share one if they capture the same.
+    /// The index of each probe. Overloads share a probe if they capture the same values.
     indexes: Mutex<HashMap<(String, Capture), usize>>,
     /// The names of the methods that have been called.
     counted: Mutex<HashSet<String>>,
@@ -75,7 +76,8 @@ impl Methods {
         }
     }
 
-    /// Mono asks many times about one method, and may have given its address to another since.
+    /// Returns the method's probe if the options select it. The name is looked up each time, since
+    /// Mono asks repeatedly and may have reused the address for another method.
     pub fn select(&self, method: Method) -> Option<&Probe> {
         if self.options.selections.is_empty() || method.is_generated() {
             return None;

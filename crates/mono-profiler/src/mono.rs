@@ -1,7 +1,7 @@
-//! The part of Mono's API that is used, made safe.
+//! Safe wrappers for the part of Mono's API that the profiler uses.
 //!
-//! Symbols are looked up at run time. If they were linked, Mono would skip the module without a
-//! word when one is missing. A value of a pointer type here comes only from Mono itself.
+//! Symbols are looked up at run time. If they were linked, Mono would silently skip the module when
+//! one is missing. A value of a pointer type here comes only from Mono itself.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{self, NonNull};
@@ -81,7 +81,7 @@ fn api() -> &'static Api {
     API.get().expect("no hook is installed before `load`")
 }
 
-/// Also from a runtime that its host has opened with `RTLD_LOCAL`.
+/// Looks up a symbol, even in a runtime that its host program opened with `RTLD_LOCAL`.
 pub fn symbol(name: &str) -> Option<NonNull<c_void>> {
     const LIBRARIES: [&CStr; 3] = [
         c"libmonosgen-2.0.so.1",
@@ -122,13 +122,14 @@ impl Method {
         self.0.addr().get()
     }
 
-    /// A wrapper has the name of the method that it wraps, and no token.
+    /// Whether Mono generated the method. Such a wrapper has the name of the method that it wraps,
+    /// but no token.
     pub fn is_generated(self) -> bool {
         // SAFETY: Mono passed the method to the hook that is running.
         unsafe { (api().method_get_token)(self) == 0 }
     }
 
-    /// `Namespace.Outer/Inner:Method`.
+    /// Returns the name as `Namespace.Outer/Inner:Method`.
     pub fn name(self) -> String {
         let mut name = String::with_capacity(128);
         // SAFETY: as above. Every method has a class and a name.
@@ -187,7 +188,7 @@ impl Context {
         }
     }
 
-    /// Only for a signature that `has_object`.
+    /// Returns the class of `this`. Call it only for a signature that `has_object`.
     pub fn class_of_this(self) -> Option<String> {
         // SAFETY: the buffer holds a reference, which the frame keeps in place.
         unsafe {
@@ -213,7 +214,8 @@ impl JitInfo {
     }
 }
 
-/// Not to be asked before the first method is compiled.
+/// Whether Mono runs its interpreter. The answer is cached, so do not ask before the first method
+/// is compiled.
 pub fn is_interpreting() -> bool {
     static IS_INTERPRETING: LazyLock<bool> = LazyLock::new(|| {
         // SAFETY: it is an `int`, which Mono sets while it has one thread.
@@ -228,11 +230,12 @@ pub fn is_generational() -> bool {
     unsafe { (api().gc_max_generation)() > 0 }
 }
 
-/// Lets a thread of ours take the collector's lock, which aborts on one that Mono does not know.
+/// Proves that this thread is attached to Mono. Taking the collector's lock aborts on a thread that
+/// is not.
 pub struct HeapReader(());
 
 impl HeapReader {
-    /// Collections neither stop this thread nor wait for it.
+    /// Attaches this thread as a tools thread, which collections neither stop nor wait for.
     pub fn attach() -> Option<Self> {
         let attach = symbol("mono_threads_attach_tools_thread")?;
         // SAFETY: it takes and returns nothing, and is for just such a thread.
@@ -268,7 +271,7 @@ unsafe fn push_class(name: &mut String, class: Pointer) {
 /// # Safety
 /// `declared` is a `MonoType`.
 unsafe fn scalar(declared: Pointer) -> Option<Scalar> {
-    // SAFETY: so is its underlying type, which for an enum is its integer.
+    // SAFETY: the underlying type, which for an enum is its integer type, is a `MonoType` too.
     let code = unsafe {
         ((api().type_is_byref)(declared) == 0)
             .then(|| (api().type_get_type)((api().type_get_underlying_type)(declared)))?
@@ -298,7 +301,7 @@ unsafe fn take(buffer: Pointer, read: impl FnOnce(Pointer) -> String) -> Option<
 /// # Safety
 /// `buffer` holds a value of that type.
 unsafe fn format_value(buffer: Pointer, scalar: Scalar) -> String {
-    /// In UTF-16 units. A longer string is cut.
+    /// Strings are cut at this many UTF-16 units.
     const LONGEST: usize = 100;
     // SAFETY: each read is of the value's own size. The frame keeps a string in place.
     unsafe {
@@ -319,7 +322,7 @@ unsafe fn format_value(buffer: Pointer, scalar: Scalar) -> String {
                     return "null".into();
                 }
                 let length = (api().string_length)(string) as usize;
-                // To Prometheus an empty label is none.
+                // Prometheus treats an empty label as absent.
                 if length == 0 {
                     return "empty".into();
                 }

@@ -1,4 +1,4 @@
-//! What follows `--profile=shm:`.
+//! Parses the options that follow `--profile=shm:`.
 
 use std::str::FromStr;
 
@@ -29,11 +29,11 @@ pub struct Selection {
     pub request: Request,
 }
 
-/// What is wanted of a method. Every wish has it timed.
+/// What the operator asks to record about a method. Every kind of request also times it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Request {
     Time,
-    /// By its name, or its position from 0.
+    /// An argument, given by its name or by its position from 0.
     Argument(String),
     Result,
     This,
@@ -60,12 +60,13 @@ impl Default for Options {
 }
 
 impl Options {
-    /// `description` starts with the module's name. Returns a message for each option that is bad.
+    /// Adds the options in `description`, which starts with the module's name. Returns a warning
+    /// for each bad option.
     pub fn add(&mut self, description: &str) -> Vec<String> {
         let (_, list) = description.split_once(':').unwrap_or_default();
         let (mut warnings, mut previous) = (Vec::new(), "");
         for option in list.split(',').map(str::trim).filter(|it| !it.is_empty()) {
-            // In `include=A:B,C:D`, the second pattern goes on with the list.
+            // In `include=A:B,C:D`, the second pattern continues the list of the previous key.
             let (key, value) = match option.split_once('=') {
                 Some((key, value)) => (key.trim(), value.trim()),
                 None if option.contains(':') && !previous.is_empty() => (previous, option),

@@ -1,7 +1,7 @@
-//! `ticks=signal`: where Mono's sampler finds each thread.
+//! Implements `ticks=signal`, which uses Mono's sampler to find what code each thread is running.
 //!
-//! Its hook is a signal handler, which may not lock, allocate or touch a thread-local. It only
-//! leaves the address, and the ring's thread looks that up.
+//! The hook is a signal handler, which may not lock, allocate or touch a thread-local. It only
+//! stores the address, and the tick ring's thread looks that up.
 
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
@@ -22,16 +22,18 @@ type StackWalk = unsafe extern "C" fn(Visit, *mut c_void, &mut Option<bool>);
 /// A thread at a system call is idle if it has used less than this since its last sample.
 const IDLE_NANOSECONDS: u64 = 1_000_000;
 
-/// The end and state of each piece of code, by its start. Set only if samples are taken.
+/// The end address and state of each piece of code, by its start address. It is set only if samples
+/// are taken.
 static CODE: OnceLock<Mutex<BTreeMap<usize, (usize, State)>>> = OnceLock::new();
-/// Set only under the interpreter.
+/// Mono's signal-safe stack walk. It is set only under the interpreter.
 static STACK_WALK: OnceLock<StackWalk> = OnceLock::new();
-/// Of the busy threads, since the last tick; 0 is none.
+/// The addresses at which busy threads were interrupted since the last tick. 0 is an empty entry.
 static ADDRESSES: [AtomicUsize; 64] = [const { AtomicUsize::new(0) }; 64];
 static NEXT_ADDRESS: AtomicUsize = AtomicUsize::new(0);
 static SAW_IDLE: AtomicBool = AtomicBool::new(false);
 static SAW_INTERPRETED: AtomicBool = AtomicBool::new(false);
-/// A thread's id in the top 22 bits and its CPU time in the rest, by its id.
+/// A hash table by thread id. Each entry has the id in the top 22 bits and the thread's CPU time in
+/// the rest.
 static CPU_TIMES: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
 
 pub fn start() {
@@ -54,7 +56,8 @@ pub fn note_code(addresses: Range<usize>, state: State) {
     }
 }
 
-/// The foremost state of any thread since the last call, if there was a sample.
+/// Returns the state of highest precedence that any thread had since the last call, if there was a
+/// sample.
 pub fn take() -> Option<State> {
     let code = CODE.get()?.lock();
     let state_at = |address: usize| match code.range(..=address).next_back() {
@@ -79,7 +82,7 @@ pub fn take() -> Option<State> {
 /// # Safety
 /// `address` and `signal_context` are of the thread's own interruption.
 pub unsafe fn record(address: *const u8, signal_context: *mut c_void) {
-    /// An interpreted frame has no code.
+    /// Records whether the innermost frame is interpreted, in which case it has no native code.
     extern "C" fn innermost(
         _: *mut c_void,
         _: *mut c_void,
@@ -105,7 +108,8 @@ pub unsafe fn record(address: *const u8, signal_context: *mut c_void) {
     ADDRESSES[NEXT_ADDRESS.fetch_add(1, Relaxed) % ADDRESSES.len()].store(address.addr(), Relaxed);
 }
 
-/// False if another thread has taken this one's place in the table.
+/// Whether this thread has used `IDLE_NANOSECONDS` of CPU since its last sample. It is false if
+/// another thread has taken its entry in the table.
 fn has_used_cpu() -> bool {
     const TIME_BITS: u32 = 42;
     let id = rustix::thread::gettid().as_raw_nonzero().get() as u64;
@@ -123,7 +127,7 @@ unsafe fn is_at_system_call(address: *const u8) -> bool {
         false => &[0x0f, 0x05],
     };
     let (length, offset) = (instruction.len(), address.addr() % PAGE);
-    // A call that will be restarted is still ahead.
+    // The instruction is just before the address, or at it if the call will be restarted.
     let places = [offset.checked_sub(length), Some(offset)]
         .into_iter()
         .flatten();

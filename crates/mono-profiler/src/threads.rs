@@ -1,5 +1,5 @@
-//! Whether any thread of the program is runnable, from procfs. It keeps no descriptor open: they
-//! are the program's.
+//! Finds out from procfs whether any thread of the program is runnable. It keeps no descriptor
+//! open, since the descriptor table belongs to the program.
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -9,12 +9,12 @@ use crate::ticks::State;
 
 #[derive(Default)]
 pub struct Threads {
-    /// The one that was runnable last, which most likely still is.
+    /// The `stat` file of the thread that was last found runnable, which most likely still is.
     latest: Option<PathBuf>,
 }
 
 impl Threads {
-    /// `None` without procfs.
+    /// Returns `None` if procfs is not mounted.
     pub fn state(&mut self) -> Option<State> {
         if !self.latest.as_deref().is_some_and(is_runnable) {
             let threads = fs::read_dir("/proc/self/task").ok()?.flatten();

@@ -1,4 +1,5 @@
-//! The tick ring from inside: the runtime's state at each of its last 256 ticks.
+//! Keeps the tick ring inside the process: the runtime's state at each of its last 256 ticks. It
+//! runs on a thread of its own.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -12,7 +13,7 @@ use crate::{events, samples};
 pub const PER_SECOND: u32 = 100;
 const SLOTS: usize = 256;
 
-/// By precedence.
+/// The states, highest precedence first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum State {
     Gc,
@@ -33,7 +34,7 @@ pub fn start(method: Ticks, is_interpreting: bool) {
         (Ticks::Signal, false) => &[Gc, Compiler, Compiled, Stub, Vm, Idle],
         (Ticks::Signal, true) => &[Gc, Compiler, Compiled, Interpreted, Stub, Vm, Idle],
     };
-    // Registered at once, so that the exporter never starts a ring of its own.
+    // The series are registered at once, so that the exporter never starts a ring of its own.
     let ring = Ring::new(states);
     crate::spawn("shm ticks", move || match method {
         Ticks::Signal => run(ring, samples::take),
@@ -44,14 +45,15 @@ pub fn start(method: Ticks, is_interpreting: bool) {
     });
 }
 
-/// A tick that comes too late is not made up. A program with many threads gets fewer ticks, since
-/// they may take only a twentieth of a core.
+/// Records a state at each tick, skipping ticks that it is too late for. The loop may use only a
+/// twentieth of a core, so a program with many threads gets fewer ticks.
 fn run(mut ring: Ring, mut state_of_threads: impl FnMut() -> Option<State>) {
     let period = Duration::from_secs(1) / PER_SECOND;
     let missed = Metric::new("mono_profiler_missed_ticks")
         .help("Ticks that the profiler was too late for, or left out to save time.")
         .counter();
-    // The cost of the dearest recent tick, so that no one state is followed by a longer rest.
+    // `cost` is that of the most expensive recent tick. Using each tick's own cost would bias the
+    // shares, since some states take longer to find.
     let (mut deadline, mut cost) = (Instant::now() + period, Duration::ZERO);
     loop {
         std::thread::sleep(deadline.saturating_duration_since(Instant::now()));
@@ -81,7 +83,7 @@ struct Column {
     state: State,
     slots: u32,
     ticks: Counter,
-    /// An empty ring has no shares.
+    /// It is registered at the first tick, since an empty ring has no shares.
     share: Option<Gauge>,
 }
 

@@ -208,7 +208,7 @@ namespace ShmCounters
             this.instanceName = instanceName;
             ReadOnly = readOnly;
             MachineName = ".";
-            // One that is made before its category waits for its first use.
+            // A counter that is made before its category is opened at its first use instead.
             if (!readOnly && PerformanceCounterCategory.Exists(categoryName)) Open();
         }
 
@@ -252,14 +252,14 @@ namespace ShmCounters
         }
     }
 
-    /// <summary>One counter of one instance. If it could not be published, it counts for itself.</summary>
+    /// <summary>One counter of one instance. If it could not be published, it keeps its value in the process.</summary>
     sealed class Cell
     {
         public CounterCreationData Counter;
         public string Instance;
         public IntPtr Handle;
         public volatile bool IsRemoved;
-        /// <summary>As of its registration. Another AppDomain may have removed it since.</summary>
+        /// <summary>The removal count when the cell was registered. If that has changed, another AppDomain may have removed it.</summary>
         public volatile int Removals;
         long unpublished;
 
@@ -301,7 +301,7 @@ namespace ShmCounters
             return found;
         }
 
-        /// <summary>Takes the place of one of the same name.</summary>
+        /// <summary>Creates a category, replacing any of the same name.</summary>
         public static Category Create(string name, string help, PerformanceCounterCategoryType type, IEnumerable counters)
         {
             var category = new Category { name = name ?? "", Help = help ?? "", Type = type };
@@ -369,7 +369,7 @@ namespace ShmCounters
             }
         }
 
-        /// <summary>On Windows an installer may have created it. A raw value is true whatever its type.</summary>
+        /// <summary>Declares an unknown counter as a plain number. On Windows an installer may have created it.</summary>
         void Improvise(string counterName)
         {
             if (!hasWarned)

@@ -44,7 +44,7 @@ impl Labels {
     }
 }
 
-/// A panic gives the handle that does nothing.
+/// Runs `work`. After a panic it returns the default, which is the handle that does nothing.
 fn catch_panic<T: Default>(work: impl FnOnce() -> T) -> T {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_default()
 }
@@ -147,7 +147,7 @@ extern "C" fn shm_removals() -> &'static AtomicU32 {
     &crate::registry::REMOVALS
 }
 
-/// Updates and reads, none of which can panic.
+/// Exports the functions that update and read a handle. None of them can panic.
 macro_rules! forward {
     ($($name:ident = $handle:ident::$method:ident($($value:ident: $type:ty)?) $(-> $result:ty)?;)*) => {$(
         #[unsafe(no_mangle)]

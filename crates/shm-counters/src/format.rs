@@ -1,4 +1,4 @@
-//! The bytes of version 1, as `docs/region-format.md` specifies them.
+//! Encodes the header and records of format version 1, as `docs/region-format.md` specifies them.
 
 pub const FILE_PREFIX: &str = "shm_counters.";
 pub const HEADER_LENGTH: usize = 128;
@@ -25,7 +25,7 @@ pub enum Kind {
     Windows = 4,
 }
 
-/// All that two registrations of one family must agree on.
+/// The properties that two registrations of one family must agree on.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Shape<'a> {
     pub kind: Kind,
@@ -88,7 +88,7 @@ pub fn family(it: &Description<'_>, shape: &Shape<'_>) -> Vec<u8> {
     })
 }
 
-/// In the order of their names, so that one set has one spelling.
+/// Encodes labels sorted by name, so that equal sets give equal bytes.
 pub fn labels(labels: &[(&str, &str)]) -> Vec<u8> {
     let mut labels = labels.to_vec();
     labels.sort_unstable();
@@ -107,7 +107,8 @@ pub fn series(family: usize, cells: usize, labels: &[u8]) -> Vec<u8> {
     })
 }
 
-/// A length that does not fit its field fits no region either.
+/// Builds a record. The cast of its length is harmless, since a record that overflows it is too
+/// large for any region.
 fn record(kind: u32, fill: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     let mut bytes = [[0; 4], kind.to_le_bytes()].concat();
     fill(&mut bytes);

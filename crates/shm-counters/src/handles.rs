@@ -1,5 +1,5 @@
-//! What a program updates. Each is one pointer, which is null for a series that was dropped; the
-//! C API passes them as they are.
+//! The handles that a program updates. Each is one pointer, which is null for a series that was
+//! dropped. The C API passes them as they are.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;

@@ -43,8 +43,8 @@ pub use metric::{DEFAULT_BUCKETS, Metric, WindowsType};
 #[doc(hidden)]
 pub use report::write_line;
 
-/// Names the program in place of its executable. It counts only before the first registration.
-/// An empty name leaves the choice to the exporter.
+/// Names the program in place of its executable. It has an effect only before the first
+/// registration. An empty name leaves the choice to the exporter.
 pub fn set_program(name: &str) {
     lifecycle::with_registry(|registry| registry.set_program(name));
 }

@@ -1,4 +1,4 @@
-//! The process's one registry, through `fork` and `exit`.
+//! Holds the process's one registry, and handles `fork` and `exit`.
 
 use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
@@ -8,7 +8,8 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use crate::region::Region;
 use crate::registry::Registry;
 
-/// Never freed once it is shared. A child leaves its parent's behind, locked or not.
+/// The state is never freed once it is shared. A forked child abandons its parent's, which may be
+/// locked.
 struct State {
     pid: u32,
     region: &'static OnceLock<Option<Region>>,
@@ -44,7 +45,7 @@ fn shared(pointer: *mut State) -> Option<&'static State> {
     unsafe { pointer.as_ref() }
 }
 
-/// Of two threads that try together, one leaks a few bytes.
+/// Installs a new state in place of `seen`. If two threads race, the loser leaks a few bytes.
 fn replace(seen: *mut State) {
     static HAS_HOOKS: AtomicBool = AtomicBool::new(false);
     if !HAS_HOOKS.swap(true, AcqRel) {

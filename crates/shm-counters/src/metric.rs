@@ -29,7 +29,7 @@ pub struct WindowsType<'a> {
     pub code: u32,
     /// For a base type, the name of the counter that it serves. Otherwise empty.
     pub base_of: &'a str,
-    /// For the types that hold time.
+    /// The tick rate, for the types that hold time.
     pub ticks_per_second: f64,
 }
 
@@ -46,27 +46,28 @@ impl<'a> Metric<'a> {
         }
     }
 
-    /// The first registration of a name decides its help.
+    /// Sets the help text. The first registration of a name decides it.
     pub fn help(mut self, help: &'a str) -> Self {
         self.description.help = help;
         self
     }
 
-    /// Such as `seconds` or `bytes`. The exporter appends it to a name that lacks it.
+    /// Sets the unit, such as `seconds` or `bytes`. The exporter appends it to a name that lacks
+    /// it.
     pub fn unit(mut self, unit: &'a str) -> Self {
         self.description.unit = unit;
         self
     }
 
-    /// An empty value is the same as no label.
+    /// Adds a label. An empty value is the same as no label.
     pub fn label(mut self, name: &'a str, value: &'a str) -> Self {
         self.labels
             .extend((!value.is_empty()).then_some((name, value)));
         self
     }
 
-    /// For [`performance_counter`](Self::performance_counter). An instance's name goes in the
-    /// label `instance_name`.
+    /// Sets the type for [`performance_counter`](Self::performance_counter). An instance's name
+    /// goes in the label `instance_name`.
     pub fn windows_type(mut self, it: WindowsType<'a>) -> Self {
         self.description.category = it.category;
         self.description.base_of = it.base_of;

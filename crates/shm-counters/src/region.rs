@@ -1,4 +1,4 @@
-//! The file and its mapping, which lasts as long as the process.
+//! Creates the region's file and maps it. The mapping lasts as long as the process.
 
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
@@ -24,13 +24,13 @@ const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 pub struct Region {
     pub path: PathBuf,
     words: &'static [AtomicU64],
-    /// Its lock tells other producers that the file is in use. It is never closed, since a program
-    /// that closes every descriptor may have given the number to something else.
+    /// The file's lock tells other producers that it is in use. It is never closed, since a program
+    /// that closes every descriptor may have reused the number.
     _file: File,
 }
 
 impl Region {
-    /// `capacity` is a multiple of 8.
+    /// Creates a region of `capacity` bytes, which must be a multiple of 8.
     pub fn create(directory: &Path, capacity: u32, program: &str) -> io::Result<Self> {
         // Going past this limit would raise SIGXFSZ.
         if getrlimit(Resource::Fsize)
@@ -47,7 +47,8 @@ impl Region {
         let file = (File::options().read(true).write(true).create_new(true))
             .mode(0o640)
             .open(&unfinished_path)?;
-        // If the program has closed its standard output, what it prints must not land here.
+        // The descriptor is moved above 2, so that a program that has closed its standard output
+        // does not print into the region.
         let file = rustix::io::fcntl_dupfd_cloexec(file, 3).map(File::from);
         let file = file.inspect_err(|_| drop(fs::remove_file(&unfinished_path)))?;
         let created = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
@@ -93,7 +94,8 @@ impl Region {
         &self.words[offset / 8..][..count]
     }
 
-    /// Once it is published, a word is used either whole or in halves.
+    /// Returns the 32-bit word at `offset`. A published 64-bit word must be accessed either whole
+    /// or in halves, never both.
     pub fn half_word(&self, offset: usize) -> &'static AtomicU32 {
         let word = self.words[offset / 8].as_ptr().cast::<u32>();
         // SAFETY: both halves of an aligned word are aligned, and the mapping is never undone.
@@ -111,7 +113,7 @@ impl Region {
     }
 }
 
-/// A store to a hole in a full file system would raise SIGBUS.
+/// Allocates the file's blocks, since a store to a hole in a full file system would raise SIGBUS.
 fn allocate(file: &File, capacity: u32) -> io::Result<()> {
     rustix::fs::fallocate(file, FallocateFlags::empty(), 0, capacity.into())
         .or_else(|_| file.write_all_at(&vec![0; capacity as usize], 0))

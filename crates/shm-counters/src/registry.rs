@@ -1,4 +1,4 @@
-//! Which families and series the region holds, so that each is appended once.
+//! Remembers which families and series the region holds, so that each is appended once.
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
@@ -14,24 +14,25 @@ use crate::report::{Cause, report};
 
 const DEFAULT_SIZE: u32 = 1 << 20;
 const SIZES: std::ops::RangeInclusive<u32> = 4096..=8 << 20;
-/// Past this many, a dropped series is counted each time that it is asked for.
+/// Once this many dropped series are remembered, a further one is counted each time that it is
+/// registered.
 const MAX_REMEMBERED_DROPS: usize = 65_536;
 
-/// How often a series has been removed.
+/// How many times any series has been removed.
 pub static REMOVALS: AtomicU32 = AtomicU32::new(0);
 
 #[derive(Debug)]
 pub struct Series {
     pub cells: &'static [AtomicU64],
     pub bounds: &'static [f64],
-    /// Odd while it is removed.
+    /// The value is odd while the series is removed.
     state: &'static AtomicU32,
 }
 
 struct Family {
     offset: usize,
     shape: Shape<'static>,
-    /// By the bytes of their labels.
+    /// The family's series, by their encoded labels.
     series: HashMap<Vec<u8>, &'static Series>,
 }
 
@@ -39,7 +40,7 @@ struct Family {
 type Key = (String, String, u32);
 
 pub struct Registry {
-    /// Made with the first series. `None` if that failed.
+    /// The region is created with the first series. It holds `None` if that failed.
     region: &'static OnceLock<Option<Region>>,
     program: Option<String>,
     families: HashMap<Key, Family>,
@@ -169,7 +170,8 @@ impl Registry {
     }
 }
 
-/// Spellings that the exporter makes one name of are one family.
+/// Returns the family's key. Spellings that the exporter turns into the same metric name get the
+/// same key.
 fn key(it: &Description<'_>) -> Key {
     let stem = it
         .name

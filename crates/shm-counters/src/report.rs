@@ -1,4 +1,5 @@
-//! Messages for standard error: one for each cause, and none that could hold up the program.
+//! Writes messages to standard error, at most one for each cause, without ever blocking the
+//! program.
 
 use std::fmt::Arguments;
 use std::io;

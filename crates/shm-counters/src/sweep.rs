@@ -13,17 +13,17 @@ use rustix::fs::FlockOperation;
 
 use crate::format::FILE_PREFIX;
 
-/// Ends the name of a file until its header is complete.
+/// A file's name has this suffix until its header is complete.
 pub const UNFINISHED: &str = ".new";
-/// A new file is locked well within this.
+/// An unfinished file is left alone for this long, since its producer may not have locked it yet.
 const GRACE: Duration = Duration::from_secs(60);
-/// So that a crowded directory cannot hold up the program.
+/// Limits the sweep, so that a crowded directory cannot hold up the program.
 const MAX_NAMES: usize = 20_000;
 
 pub fn sweep(directory: &Path) {
     let entries = fs::read_dir(directory).into_iter().flatten();
     for entry in entries.take(MAX_NAMES).flatten() {
-        // Whatever fails is someone else's, or in use.
+        // A file that cannot be removed is someone else's, or in use.
         let _ = remove_if_dead(&entry);
     }
 }

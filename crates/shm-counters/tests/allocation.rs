@@ -1,4 +1,4 @@
-//! An update allocates nothing.
+//! Checks that an update allocates nothing.
 
 #![allow(unsafe_code)]
 
