@@ -99,10 +99,12 @@ fn evict_one(connections: &mut Vec<(JoinHandle<()>, Arc<Progress>)>) -> bool {
         .enumerate();
     let candidates = states
         .filter(|(_, it)| !it.is_authorized || matches!(it.phase, Phase::Idle | Phase::Receiving));
-    let oldest = candidates.min_by_key(|(_, it)| (it.is_authorized, it.since));
-    oldest
-        .map(|(index, _)| connections.swap_remove(index).0.abort())
-        .is_some()
+    let Some((index, _)) = candidates.min_by_key(|(_, it)| (it.is_authorized, it.since)) else {
+        return false;
+    };
+    let (task, _) = connections.swap_remove(index);
+    task.abort();
+    true
 }
 
 impl Connection {

@@ -61,13 +61,16 @@ impl RuleSet {
             };
         }
         let mut items = items(schema);
-        let matches = self.indexes.iter().map(|&index| {
-            let matched = items
-                .iter_mut()
-                .filter_map(|item| item.apply_rule(index, &self.all[index], schema));
-            (index, matched.count())
-        });
-        let matches = matches.collect();
+        let mut matches = Vec::with_capacity(self.indexes.len());
+        for &index in &self.indexes {
+            let mut matched = 0;
+            for item in &mut items {
+                if item.apply_rule(index, &self.all[index], schema).is_some() {
+                    matched += 1;
+                }
+            }
+            matches.push((index, matched));
+        }
         items.retain(|item| item.visibility == Visibility::Exported);
         let mut problems = schema.problems.clone();
         let schema = Schema {
@@ -250,9 +253,9 @@ fn name_and_label(
     for (name, value) in &table.labels {
         let value = value.expand(captures, unit, str::to_owned);
         definition.labels.retain(|(other, _)| *other != name.0);
-        definition
-            .labels
-            .extend((!value.is_empty()).then(|| label(name.0.clone(), value)));
+        if !value.is_empty() {
+            definition.labels.push(label(name.0.clone(), value));
+        }
     }
 }
 

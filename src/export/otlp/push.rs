@@ -117,12 +117,15 @@ impl Push<'_> {
         } = std::mem::take(&mut self.batch);
         let is_accepted =
             !self.is_abandoned && (message.is_empty() || self.deliver(message, points).await);
-        for (fingerprint, streams) in streams.into_iter().filter(|_| !self.is_abandoned) {
+        if self.is_abandoned {
+            return;
+        }
+        for (fingerprint, streams) in streams {
             let resource_state = self.push_state.resources.entry(fingerprint).or_default();
             resource_state.last_push = self.push_state.push_number;
-            resource_state
-                .streams
-                .extend(streams.into_iter().filter(|_| is_accepted));
+            if is_accepted {
+                resource_state.streams.extend(streams);
+            }
         }
     }
 

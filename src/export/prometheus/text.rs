@@ -154,19 +154,20 @@ impl Writer {
         sum: f64,
     ) {
         let is_open_metrics = self.is_open_metrics;
-        let bounds = buckets.map_or(&[][..], |buckets| {
-            self.bounds.take_if(|(known, _)| known != buckets);
-            let format_bound = |&bound| bound_label(bound, is_open_metrics);
-            &self
+        if let Some(buckets) = buckets
+            && self
                 .bounds
-                .get_or_insert_with(|| {
-                    (
-                        buckets.clone(),
-                        buckets.bounds().iter().map(format_bound).collect(),
-                    )
-                })
-                .1
-        });
+                .as_ref()
+                .is_none_or(|(known, _)| known != buckets)
+        {
+            let format_bound = |&bound| bound_label(bound, is_open_metrics);
+            let labels = buckets.bounds().iter().map(format_bound).collect();
+            self.bounds = Some((buckets.clone(), labels));
+        }
+        let bounds = match (buckets, &self.bounds) {
+            (Some(_), Some((_, labels))) => &labels[..],
+            _ => &[],
+        };
         let labels = self.labels.as_str();
         let totals = |text: &mut String| {
             push_line(text, [name, "_sum"], [labels, ""], Number::Float(sum));

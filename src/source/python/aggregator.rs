@@ -166,10 +166,11 @@ impl Aggregator {
             self.update(name, worker_file, &mut state);
         }
         if state.has_lost_files {
-            let unread = files
-                .iter_mut()
-                .filter(|(_, it)| it.last_read < Some(started));
-            unread.for_each(|(name, worker_file)| self.update(name, worker_file, &mut state));
+            for (name, worker_file) in &mut files {
+                if worker_file.last_read < Some(started) {
+                    self.update(name, worker_file, &mut state);
+                }
+            }
             // No file carries on, so the application emptied the directory: a real reset.
             if !state.has_continuing_files {
                 self.retained = RetainedTotals::default();
@@ -237,7 +238,9 @@ impl Aggregator {
                 self.update(name, worker_file, state);
                 state.has_continuing_files = has_continuing_files;
             }
-            self.cached.take_if(|_| worker_file.is_cached);
+            if worker_file.is_cached {
+                self.cached = None;
+            }
             state.has_unused_keys = true;
             match inode {
                 Some(inode) => {
@@ -304,7 +307,9 @@ impl Aggregator {
         }
         state.entries = state.entries + now.len() - before.len();
         state.has_unused_keys |= !keeps_its_keys;
-        worker_file.last_active = was_read.then(Instant::now).or(worker_file.last_active);
+        if was_read {
+            worker_file.last_active = Some(Instant::now());
+        }
         if std::mem::take(&mut worker_file.is_cached) {
             self.cached = None;
         }
@@ -340,8 +345,11 @@ impl Aggregator {
         });
         let problems: Vec<_> = file_problems.chain(self.retained.problem()).collect();
         let have_keys_changed = std::mem::take(&mut self.keys.have_changed);
-        self.schema
-            .take_if(|(_, known)| have_keys_changed || *known != problems);
+        if let Some((_, known)) = &self.schema
+            && (have_keys_changed || *known != problems)
+        {
+            self.schema = None;
+        }
         let (schema, _) = self.schema.get_or_insert_with(|| {
             let mut schema = metrics::schema(&self.keys);
             schema.problems.extend_from_slice(&problems);

@@ -97,13 +97,14 @@ pub fn schema(keys: &Keys) -> Schema {
         if previous.replace(name) == Some(name) {
             family = Family::foreign(kind(class), "", help, &format!("{name} ({class:?})"))
                 .renamed(family.name());
-            schema
-                .problems
-                .extend(schema.problems.is_empty().then(|| conflict(&family)));
+            if schema.problems.is_empty() {
+                schema.problems.push(conflict(&family));
+            }
         }
         let mut by_labels: BTreeMap<&Labels, Vec<_>> = BTreeMap::new();
-        keys.iter()
-            .for_each(|&key| by_labels.entry(&key.labels).or_default().push(key));
+        for &key in keys {
+            by_labels.entry(&key.labels).or_default().push(key);
+        }
         for (labels, keys) in by_labels {
             schema.series.extend(define(&family, labels, class, &keys));
         }
@@ -165,11 +166,10 @@ fn define(
         }
     });
     let definition = SeriesDefinition::new(family, labels.clone(), computation);
-    Some(
-        bounds
-            .into_iter()
-            .fold(definition, SeriesDefinition::with_bounds),
-    )
+    Some(match bounds {
+        Some(count) => definition.with_bounds(count),
+        None => definition,
+    })
 }
 
 /// Returns the union of the workers' bounds and, for each bound, the columns of the plain (Python)

@@ -77,9 +77,9 @@ impl RetainedTotals {
     pub fn forget_unmatched_archive_growth(&mut self) {
         if self
             .archive_changed_at
-            .take_if(|it| it.elapsed() > ARCHIVE_TIMEOUT)
-            .is_some()
+            .is_some_and(|it| it.elapsed() > ARCHIVE_TIMEOUT)
         {
+            self.archive_changed_at = None;
             self.carryovers
                 .retain(|_, carryover| carryover.amount > 0.0);
         }

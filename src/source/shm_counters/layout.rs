@@ -299,12 +299,15 @@ impl<'a> Records<'a> {
             record.start..record.start.saturating_add(12),
             after_cells..record.end.min(after_cells.saturating_add(16)),
         ];
-        self.series.extend((state & 1 == 0).then_some(SeriesRecord {
-            family: index,
-            state,
-            cells,
-            labels,
-        }));
+        let is_removed = state & 1 == 1;
+        if !is_removed {
+            self.series.push(SeriesRecord {
+                family: index,
+                state,
+                cells,
+                labels,
+            });
+        }
         Ok(())
     }
 }

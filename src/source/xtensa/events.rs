@@ -81,9 +81,9 @@ pub fn describe(Event { select, mask }: Event) -> (&'static Group, Labels) {
         |group: &'static Group| Some((group, group.selects.iter().position(|&it| it == select)?));
     let (group, unit) = GROUPS.iter().find_map(place).unwrap_or((&UNKNOWN, 0));
     let mut labels = Labels::from_iter(event_name(group, mask).map(|name| label("event", name)));
-    labels.extend(
-        (group.selects.len() > 1).then(|| label("load_store_unit", (unit + 1).to_string())),
-    );
+    if group.selects.len() > 1 {
+        labels.push(label("load_store_unit", (unit + 1).to_string()));
+    }
     labels.extend([
         label("select", select.to_string()),
         label("mask", format!("{mask:04x}")),

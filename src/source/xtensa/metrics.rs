@@ -63,9 +63,9 @@ fn describe(measure: Measure) -> (&'static Family, Labels) {
             let (group, mut labels) = events::describe(program.event);
             let (lowest, highest) = program.levels;
             labels.push(label("counter", index.to_string()));
-            labels.extend(
-                (program.levels != (0, 15)).then(|| label("levels", format!("{lowest}-{highest}"))),
-            );
+            if program.levels != (0, 15) {
+                labels.push(label("levels", format!("{lowest}-{highest}")));
+            }
             (&group.total, labels)
         }
     }
