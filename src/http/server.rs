@@ -23,7 +23,7 @@ use tokio::task::JoinHandle;
 use tokio_rustls::TlsAcceptor;
 use tower_service::Service;
 
-use super::AccessControl;
+use super::access_control::AccessControl;
 use super::connection::{Phase, Progress, TrackedStream};
 use super::routes::{ConnectionInfo, OPEN_ROUTES};
 

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use super::label_name::{LabelName, is_name_char};
 use super::pattern::Pattern;
 use super::selector::Selector;
 use super::template::Template;
-use super::{LabelName, is_name_char};
 use crate::model::{Buckets, Kind, names};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
 
+use super::label_name::{LabelName, reserved_label_error};
 use super::selector::Selector;
-use super::{LabelName, reserved_label_error};
 use crate::model::{Lookup, TargetInfo, label, names};
 
 /// Labels that built-in series use. A target may not take these names, since dashboards depend on

@@ -5,7 +5,7 @@ use std::fmt;
 use axum::http::Uri;
 use serde::Deserialize;
 
-use super::settings::Protocol;
+use super::protocol::Protocol;
 
 const HTTP_PATH: &str = "/v1/metrics";
 const GRPC_PATH: &str = "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export";

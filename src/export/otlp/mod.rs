@@ -4,6 +4,7 @@ mod endpoint;
 mod environment;
 mod metrics;
 mod points;
+mod protocol;
 mod push;
 mod pusher;
 mod reply;

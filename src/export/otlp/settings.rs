@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use super::endpoint::Endpoint;
 use super::environment::{Environment, Variable};
+use super::protocol::Protocol;
 use crate::model::Interval;
 use crate::tls::{PemFile, PemFiles};
 
@@ -29,15 +30,6 @@ pub struct Settings {
     temporality: Option<Temporality>,
     histograms: Option<Histograms>,
     resource_attributes: BTreeMap<String, String>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
-pub enum Protocol {
-    #[default]
-    #[serde(rename = "http/protobuf")]
-    Http,
-    #[serde(rename = "grpc")]
-    Grpc,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]

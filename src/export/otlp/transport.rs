@@ -20,8 +20,9 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsConnector;
 use tower_service::Service;
 
+use super::protocol::Protocol;
 use super::reply::{self, Outcome};
-use super::settings::{Compression, Options, Protocol};
+use super::settings::{Compression, Options};
 use crate::tls::{PemFiles, Renewable};
 
 const MAX_REPLY: usize = 4 << 20;

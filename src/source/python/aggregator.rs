@@ -12,7 +12,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::file_name::FileName;
 use super::key::Keys;
-use super::metrics::{self, Merged};
+use super::metrics::{self, Merged, ROUNDING};
 use super::retained_totals::RetainedTotals;
 use super::worker_file::{
     Capacity, Sample, WorkerDirectory, WorkerFile, continues, keeps_all_keys,
@@ -21,8 +21,6 @@ use crate::model::{Limits, Number, Problem, Reason, Schema};
 use crate::os::OpenError;
 use crate::source::MappedFiles;
 
-/// The relative error that adding in another order can make.
-pub const ROUNDING: f64 = 1e-12;
 /// A file is cached only after this long without changing or being mapped.
 const CACHE_AFTER: Duration = Duration::from_secs(60);
 const RECHECK_INTERVAL: Duration = Duration::from_secs(10);

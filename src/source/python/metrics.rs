@@ -9,6 +9,8 @@ use crate::model::{
     Schema, SeriesDefinition, Value, formula, names,
 };
 
+/// The relative error that adding in another order can make.
+pub const ROUNDING: f64 = 1e-12;
 /// The library's own help text, for releases that store none.
 const DEFAULT_HELP: &str = "Multiprocess metric";
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::key::Key;
+use super::metrics::ROUNDING;
 use super::worker_file::{Sample, continues};
 use crate::model::{Problem, Reason};
 
@@ -124,8 +125,7 @@ impl RetainedTotals {
             carryover.amount += sign * entry.value;
             carryover.largest_term = carryover.largest_term.max(entry.value.abs());
         }
-        self.carryovers.retain(|_, carryover| {
-            carryover.amount.abs() > carryover.largest_term * super::aggregator::ROUNDING
-        });
+        self.carryovers
+            .retain(|_, carryover| carryover.amount.abs() > carryover.largest_term * ROUNDING);
     }
 }

@@ -1,0 +1,36 @@
+//! The `[server]` table of the configuration.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use super::auth::{PasswordHash, UserName};
+use super::listen::ListenAddress;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub struct Settings {
+    pub listen: ListenAddress,
+    pub(super) tls: TlsSettings,
+    pub(super) basic_auth_users: BTreeMap<UserName, PasswordHash>,
+}
+
+impl Settings {
+    pub fn has_tls(&self) -> bool {
+        self.tls != TlsSettings::default()
+    }
+}
+
+/// The `[server.tls]` table. An empty path means that the setting is not set.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(
+    default,
+    deny_unknown_fields,
+    expecting = "a table with cert_file and key_file"
+)]
+pub(super) struct TlsSettings {
+    pub(super) cert_file: PathBuf,
+    pub(super) key_file: PathBuf,
+    pub(super) client_ca_file: PathBuf,
+}
