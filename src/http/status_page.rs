@@ -5,10 +5,16 @@ use std::time::Duration;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::export::report::{Heap, Report, Share, TargetReport};
+use crate::model::State;
 use crate::os::clock::unix_seconds;
 use crate::targets::PushRecord;
 
-const STATES: [&str; 5] = ["down", "up", "starting", "stale", "excluded"];
+/// The name of every state, in the order of the page: `down` first, since it needs attention.
+fn states() -> [&'static str; State::ALL.len()] {
+    let mut states = State::ALL;
+    states.sort_by_key(|&state| state != State::Down);
+    states.map(State::as_str)
+}
 
 /// Shows the targets whose text holds `filter`, with those that are down first.
 pub fn render(report: &Report, filter: &str) -> String {
@@ -24,7 +30,7 @@ pub fn render(report: &Report, filter: &str) -> String {
             .get("slot")
             .and_then(|slot| slot.parse::<u32>().ok());
         (
-            STATES.iter().position(|&state| state == it.state),
+            states().iter().position(|&state| state == it.state),
             it.problems.is_empty(),
             it.name.to_lowercase(),
             slot,
@@ -89,7 +95,7 @@ fn searchable(entry: &TargetReport) -> String {
 fn summary(report: &Report, filter: &str) -> Markup {
     html! {
         section.summary {
-            @for state in STATES {
+            @for state in states() {
                 @let count = report.targets.iter().filter(|it| it.state == state).count();
                 @if count > 0 || state == "up" { span.state.(state) { (count) " " (state) } }
             }
@@ -170,4 +176,32 @@ fn ring_bar(shares: &[Share]) -> Markup {
 
 fn width(ratio: f64) -> String {
     format!("width:{:.1}%", ratio.clamp(0.0, 1.0) * 100.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_summary_counts_every_state_and_targets_that_are_down_come_first() {
+        let target = |state: State| TargetReport {
+            name: format!("is-{}", state.as_str()),
+            state: state.as_str(),
+            ..TargetReport::default()
+        };
+        let report = Report {
+            version: "0",
+            host: String::new(),
+            targets: State::ALL.map(target).into(),
+            warnings: Vec::new(),
+            last_push: None,
+        };
+        let page = render(&report, "");
+        let order = ["down", "up", "starting", "stale", "excluded", "refused"];
+        let position = |text: String| page.find(&text).expect(&text);
+        let counts = order.map(|state| position(format!(">1 {state}<")));
+        let rows = order.map(|state| position(format!(">is-{state}<")));
+        assert!(counts.is_sorted() && rows.is_sorted(), "{page}");
+        assert!(page.contains(".refused::before"));
+    }
 }

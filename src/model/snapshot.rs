@@ -102,6 +102,15 @@ pub enum State {
 }
 
 impl State {
+    pub const ALL: [Self; 6] = [
+        Self::Up,
+        Self::Down,
+        Self::Starting,
+        Self::Stale,
+        Self::Excluded,
+        Self::Refused,
+    ];
+
     pub fn is_served(self) -> bool {
         matches!(self, Self::Up | Self::Down)
     }
