@@ -80,8 +80,11 @@ pub fn python(bytes: &[u8]) {
 pub fn procfs(bytes: &[u8]) {
     let command_line = crate::procfs::parse_as_every_file(bytes);
     for source in CONFIG.sources().iter() {
-        source.runtime().map(|it| it.program(&command_line));
-        source.pool().map(|it| it.program(&command_line));
+        source.runtime.map(|it| it.program(&command_line));
+        source
+            .directory
+            .as_ref()
+            .map(|it| it.program(&command_line));
     }
 }
 
@@ -112,19 +115,22 @@ fn saved(name: &str, bytes: &[u8]) {
     fs::write(&path, bytes).unwrap();
     attach(&path).inspect(check);
     let sources = CONFIG.sources();
-    if let Some(source) = sources.detect(&path, bytes) {
-        drop(source.inventory(&ForeignFile::open_named(&path).unwrap(), &sources.options));
+    if let Some(inventory) = sources.detect(&path, bytes).and_then(|it| it.inventory) {
+        drop(inventory(
+            &ForeignFile::open_named(&path).unwrap(),
+            &sources.options,
+        ));
     }
 }
 
 fn attach(path: &Path) -> Option<Collector> {
     let discovered = open_saved(path, &CONFIG.sources()).ok()?;
     let key = TargetKey {
-        born: Duration::ZERO,
-        place: Location::Path(path.into()),
+        created: Duration::ZERO,
+        location: Location::Path(path.into()),
     };
     let collector = Collector::new(CONFIG.collect_config());
-    collector.apply([Change::Found(key, Box::new(discovered))]);
+    collector.apply([Change::Found(key, discovered.into())]);
     Some(collector)
 }
 
@@ -157,6 +163,7 @@ fn check(collector: &Collector) {
         1
     );
     assert!(!seen.iter().any(|it| it.starts_with("shm_exporter_")));
+    assert!(!body.contains("reason=\"internal_error\""));
 }
 
 struct Scratch(PathBuf);

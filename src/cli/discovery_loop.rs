@@ -1,4 +1,4 @@
-//! The thread that keeps the collector's targets current: discovery, and reloads.
+//! The thread that runs discovery and reloads, and passes their changes to the collector.
 
 use std::io;
 use std::path::PathBuf;
@@ -9,7 +9,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::watch;
 
 use crate::config::{Config, Loaded};
-use crate::discovery::{Change, Discovery};
+use crate::discovery::{Change, Discovery, ScanStats};
 use crate::export::otlp::PushConfig;
 use crate::http::{AccessControl, ListenAddress};
 use crate::targets::{CollectConfig, Collector, SelfMetrics};
@@ -18,7 +18,7 @@ pub struct DiscoveryLoop {
     pub discovery: Discovery,
     pub collector: Arc<Collector>,
     pub self_metrics: Arc<SelfMetrics>,
-    /// Set after the first pass.
+    /// This is set after the first pass.
     pub ready: watch::Sender<bool>,
     pub file: Option<PathBuf>,
     pub reloads: Receiver<()>,
@@ -26,23 +26,25 @@ pub struct DiscoveryLoop {
 }
 
 pub struct Outputs {
-    /// As the file had it at the start.
-    pub listen: ListenAddress,
+    /// The address that the file had at the start.
+    pub listen: Option<ListenAddress>,
     pub access: watch::Sender<Arc<AccessControl>>,
     pub push_config: UnboundedSender<PushConfig>,
 }
 
 impl DiscoveryLoop {
-    /// Returns only if the first pass fails: a later failure may pass, as when descriptors run out.
+    /// Returns only if the first pass fails. A later failure may go away, as when descriptors run out.
     pub fn run(mut self) -> io::Error {
         let mut changes = Vec::new();
         let (mut is_failing, mut trims_due, mut empty_passes) = (false, 0, 0_u64);
         loop {
-            let is_asked = self.reloads.try_iter().count() > 0;
-            let collect_config = is_asked.then(|| self.reload(&mut changes)).flatten();
-            let pass =
-                (self.discovery.wait(&mut changes)).then(|| self.discovery.pass(&mut changes));
-            if let Some((collect_config, push_config)) = collect_config {
+            let mut reloaded = None;
+            if self.reloads.try_iter().count() > 0 {
+                reloaded = self.reload(&mut changes);
+            }
+            let is_pass_due = self.discovery.wait(&mut changes);
+            let pass = is_pass_due.then(|| self.discovery.pass(&mut changes));
+            if let Some((collect_config, push_config)) = reloaded {
                 self.collector
                     .reconfigure(collect_config, changes.drain(..));
                 self.push_with(push_config);
@@ -51,45 +53,44 @@ impl DiscoveryLoop {
                 self.log_unmatched();
             } else if !changes.is_empty() {
                 self.collector.apply(std::mem::take(&mut changes));
-                // A scrape under way, or the sampler, may still hold them at the first.
+                // At the first trim, a scrape or the sampler may still hold an ended target's memory.
                 trims_due = 2;
             }
-            if pass.is_some() && trims_due > 0 {
+            let Some(pass) = pass else { continue };
+            self.collector.maintain();
+            if trims_due > 0 {
                 trims_due -= 1;
                 crate::memory::trim_heap();
             }
+            let was_failing = std::mem::replace(&mut is_failing, pass.is_err());
             match pass {
-                None => {}
-                Some(Ok(scan_stats)) => {
-                    is_failing = false;
-                    // The second time in a row, since a sidecar starts before its application.
-                    empty_passes = scan_stats
-                        .no_targets_reason
-                        .as_ref()
-                        .map_or(0, |_| empty_passes + 1);
-                    if let Some(problem) = scan_stats
-                        .no_targets_reason
-                        .as_ref()
-                        .filter(|_| empty_passes == 2)
-                    {
-                        let (reason, cause, remedy) =
-                            (problem.reason.as_str(), &*problem.cause, &*problem.remedy);
-                        tracing::warn!(reason, cause, remedy, "there is no target");
-                    }
-                    self.self_metrics.count_pass(scan_stats);
-                    if self
-                        .ready
-                        .send_if_modified(|ready| !std::mem::replace(ready, true))
-                    {
-                        self.log_unmatched();
-                    }
-                }
-                Some(Err(error)) if !*self.ready.borrow() => return io::Error::other(error),
-                Some(Err(error)) if !std::mem::replace(&mut is_failing, true) => {
-                    tracing::error!("{error}")
-                }
-                Some(Err(_)) => {}
+                Ok(scan_stats) => self.finish_pass(scan_stats, &mut empty_passes),
+                Err(error) if !*self.ready.borrow() => return io::Error::other(error),
+                Err(error) if !was_failing => tracing::error!("{error}"),
+                Err(_) => {}
             }
+        }
+    }
+
+    /// `empty_passes` counts the passes in a row that found no target.
+    fn finish_pass(&self, scan_stats: ScanStats, empty_passes: &mut u64) {
+        match &scan_stats.no_targets_reason {
+            None => *empty_passes = 0,
+            Some(problem) => {
+                *empty_passes += 1;
+                // One empty pass is normal, since a sidecar starts before its application.
+                if *empty_passes == 2 {
+                    let (cause, remedy) = (&*problem.cause, &*problem.remedy);
+                    let reason = problem.reason.as_str();
+                    tracing::warn!(reason, cause, remedy, "there is no target");
+                }
+            }
+        }
+        self.self_metrics.count_pass(scan_stats);
+        tracing::debug!("finished a discovery pass");
+        if !*self.ready.borrow() {
+            self.ready.send_replace(true);
+            self.log_unmatched();
         }
     }
 
@@ -100,7 +101,7 @@ impl DiscoveryLoop {
         let _ = self.outputs.push_config.send(push_config);
     }
 
-    /// Returns what must wait for a pass of discovery.
+    /// Loads the file again. Returns the parts that must wait for a pass of discovery.
     fn reload(&mut self, changes: &mut Vec<Change>) -> Option<(CollectConfig, PushConfig)> {
         let loaded = Config::load_for_serving(self.file.as_deref()).inspect_err(|error| {
             tracing::error!(%error, "cannot reload; the old configuration keeps running");

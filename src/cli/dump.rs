@@ -3,11 +3,12 @@
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
 
-use super::{Outcome, complain, wrong_usage};
+use super::outcome::{Outcome, complain, warn_of_unmatched};
 use crate::config::Config;
 use crate::discovery::{Change, DiscoveredTarget, Location, TargetKey, open_saved, saved_files};
 use crate::export::prometheus::{self, Format};
@@ -21,7 +22,7 @@ pub struct Options {
     /// Print every counter of one region as name=value, as `jstat -snap` does. This shows the
     /// command line and JVM options, which may hold passwords and other secrets
     #[arg(long)]
-    raw: bool,
+    pub raw: bool,
 
     /// With --raw: print a JSON array that adds each counter's type, unit and variability
     #[arg(long, requires = "raw")]
@@ -29,7 +30,7 @@ pub struct Options {
 
     /// A region of any name, a directory of them, a multiprocess directory or a console log
     #[arg(required = true, value_name = "PATH")]
-    paths: Vec<PathBuf>,
+    pub paths: Vec<PathBuf>,
 }
 
 /// Prints what is sound, and fails if anything was not.
@@ -37,9 +38,8 @@ pub fn run(options: &Options, config: &Config) -> Outcome {
     let mut report = Report::default();
     let mut output = BufWriter::new(io::stdout().lock());
     match options.paths.as_slice() {
-        paths if !options.raw => print_metrics(paths, config, &mut report, &mut output)?,
-        [path] => print_raw(path, options.json, config, &mut report, &mut output)?,
-        _ => wrong_usage("--raw takes one file"),
+        [path] if options.raw => print_raw(path, options.json, config, &mut report, &mut output)?,
+        paths => print_metrics(paths, config, &mut report, &mut output)?,
     }
     output.flush()?;
     Ok(if report.has_failed {
@@ -64,14 +64,14 @@ fn print_metrics(
     for (position, path) in (0..).zip(files) {
         if let Some(discovered) = report.ok(&path, open_saved(&path, &sources)) {
             let key = TargetKey {
-                born: Duration::from_secs(position),
-                place: Location::Path(path),
+                created: Duration::from_secs(position),
+                location: Location::Path(path),
             };
-            collector.apply([Change::Found(key, Box::new(discovered))]);
+            collector.apply([Change::Found(key, Arc::new(discovered))]);
         }
     }
     let snapshot = collector.snapshot(None);
-    super::warn_of_unmatched(&snapshot);
+    warn_of_unmatched(&snapshot);
     for target in &snapshot.targets {
         let path = target
             .identity
@@ -97,11 +97,9 @@ fn print_raw(
     let sources = config.sources();
     let list = |discovered: DiscoveredTarget| {
         let file = ForeignFile::open_named(path).map_err(|error| error.into_problem("it"))?;
-        let source = sources
-            .iter()
-            .find(|it| it.name() == discovered.info.source);
-        source
-            .map(|it| it.inventory(&file, &sources.options))
+        let inventory = discovered.inputs.iter().find_map(|it| it.source.inventory);
+        inventory
+            .map(|list| list(&file, &sources.options))
             .transpose()
     };
     if let Some(inventory) = report

@@ -5,15 +5,15 @@ use std::net::TcpStream;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use super::Outcome;
+use super::outcome::Outcome;
 use crate::http::{ListenAddress, Settings};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 
 pub fn run(settings: &Settings, listen: Option<ListenAddress>) -> Outcome {
-    let address = listen.as_ref().unwrap_or(&settings.listen);
+    let address = settings.address(listen)?;
     if !address.is_none() {
-        ask(address, settings.has_tls()).map_err(|error| {
+        ask(&address, settings.has_tls()).map_err(|error| {
             format!("the daemon at {address} is not ready: {error}; give `health` the daemon's --config and address")
         })?;
     }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::Outcome;
+use super::outcome::{Outcome, warn_of_unmatched};
 use crate::config::Config;
 use crate::discovery::Discovery;
 use crate::export::report::{self, Explanation, TargetReport};
@@ -31,7 +31,7 @@ pub fn run(options: &Options, config: &Config) -> Outcome {
     let mut discovery = Discovery::new(Procfs::default(), &config.discovery, &sources)?;
     let collector = Collector::new(config.collect_config());
     let mut changes = Vec::new();
-    // A whole pass even for one process, whose slot depends on the others.
+    // Even one process takes a whole pass, since its slot depends on the others.
     let scan_stats = discovery.pass(&mut changes)?;
     if let Some(pid) = options.pid {
         discovery.examine(pid, &mut changes);
@@ -39,7 +39,7 @@ pub fn run(options: &Options, config: &Config) -> Outcome {
     collector.apply(changes);
 
     let snapshot = collector.snapshot(None);
-    super::warn_of_unmatched(&snapshot);
+    warn_of_unmatched(&snapshot);
     let mut entries = report::entries(&snapshot);
     if let Some(pid) = options.pid {
         entries.retain(|entry| entry.pid == Some(pid));

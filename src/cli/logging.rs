@@ -1,3 +1,5 @@
+//! The logging flags, and the log's setup.
+
 use clap::{Args, ValueEnum};
 use tracing::level_filters::LevelFilter;
 

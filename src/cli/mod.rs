@@ -1,4 +1,4 @@
-//! The command line.
+//! Parses the command line, and runs the daemon or one command.
 
 mod discovery_loop;
 mod dump;
@@ -7,9 +7,9 @@ mod list;
 mod logging;
 #[cfg(test)]
 mod manual;
+mod outcome;
 mod serve;
 
-use std::error::Error;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -18,13 +18,10 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use self::outcome::{Outcome, complain};
 use crate::config::Config;
 use crate::http::ListenAddress;
-use crate::model::Snapshot;
-use crate::model::names::printable;
-
-/// An error is printed and ends the program with status 1.
-type Outcome = Result<ExitCode, Box<dyn Error>>;
+use crate::os::panics;
 
 /// Serves the shared-memory counters of this host's JVM, Mono, Python and other processes to
 /// Prometheus, and pushes them by OTLP.
@@ -78,6 +75,7 @@ enum Command {
 pub fn run() -> ExitCode {
     let arguments = Arguments::parse();
     arguments.logging.start(arguments.command.is_none());
+    panics::log_locations();
     raise_descriptor_limit();
     dispatch(arguments).unwrap_or_else(|error| {
         let closed_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
@@ -100,23 +98,15 @@ fn dispatch(arguments: Arguments) -> Outcome {
             wrong_usage("--web.listen-address applies only when no command is given")
         }
         Some(Command::List(options)) => list::run(&options, &config()?),
+        Some(Command::Dump(options)) if options.raw && options.paths.len() > 1 => {
+            wrong_usage("--raw takes one file")
+        }
         Some(Command::Dump(options)) => dump::run(&options, &config()?),
         Some(Command::CheckConfig { file }) => {
             Config::load_for_serving(Some(&file))?;
             writeln!(io::stdout(), "{}: valid", file.display())?;
             Ok(ExitCode::SUCCESS)
         }
-    }
-}
-
-fn complain(message: impl std::fmt::Display) {
-    // There is nowhere left to report a closed standard error.
-    let _ = writeln!(io::stderr(), "error: {}", printable(&message.to_string()));
-}
-
-fn warn_of_unmatched(snapshot: &Snapshot) {
-    for warning in snapshot.matches.warnings() {
-        let _ = writeln!(io::stderr(), "warning: {warning}");
     }
 }
 

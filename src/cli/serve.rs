@@ -1,4 +1,5 @@
-//! The daemon: the server and signals on this thread, and everything else on threads of its own.
+//! Starts and stops the daemon. The server and the signals run on the main thread, and discovery,
+//! the sampler and pushes each on a thread of their own.
 
 use std::io;
 use std::path::PathBuf;
@@ -12,8 +13,8 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{oneshot, watch};
 
-use super::Outcome;
 use super::discovery_loop::{DiscoveryLoop, Outputs};
+use super::outcome::Outcome;
 use crate::config::{Config, Loaded};
 use crate::discovery::Discovery;
 use crate::export::otlp::Pusher;
@@ -32,12 +33,12 @@ pub fn run(file: Option<PathBuf>, listen: Option<ListenAddress>) -> Outcome {
 }
 
 fn runtime() -> io::Result<Runtime> {
-    // Longer than any usual scrape interval, so that no scrape pays for a new thread.
+    // Idle threads outlast any usual scrape interval, so that no scrape pays for a new thread.
     Builder::new_current_thread()
         .enable_all()
         .thread_keep_alive(Duration::from_secs(600))
-        // One reading and one hash. A further thread would only cost its memory.
-        .max_blocking_threads(2)
+        // Threads start only as they are needed: one for each target that a request is waiting for.
+        .max_blocking_threads(64)
         .build()
 }
 
@@ -50,7 +51,7 @@ async fn serve(file: Option<PathBuf>, listen: Option<ListenAddress>) -> Outcome 
         access,
         transport,
     } = Config::load_for_serving(file.as_deref())?;
-    let address = listen.as_ref().unwrap_or(&config.server.listen);
+    let address = config.server.address(listen)?;
     if address.is_none() && transport.is_none() {
         return Err("there is no listener and nowhere to push; give an address, or set [otlp] or OTEL_EXPORTER_OTLP_ENDPOINT".into());
     }
@@ -61,7 +62,7 @@ async fn serve(file: Option<PathBuf>, listen: Option<ListenAddress>) -> Outcome 
         &collect_config.sources,
     )?;
     let collector = Arc::new(Collector::new(collect_config));
-    let sampler = Arc::clone(collector.sampler());
+    let sampler = collector.sampler();
     let self_metrics = Arc::new(SelfMetrics::new(Arc::clone(&sampler)));
 
     let listener = address.bind().await.map_err(|error| {

@@ -5,12 +5,13 @@ use std::path::Path;
 use toml::de::{DeTable, DeValue};
 
 use crate::model::names::printable;
+use crate::source;
 
 /// These hold every key, so they can tell in which section a misplaced one belongs.
 pub const EXAMPLE: &str = include_str!("../../config/shm_exporter.toml");
 pub const OTLP_EXAMPLE: &str = include_str!("../../config/otlp.toml");
 
-/// It never quotes a line, which may hold a secret.
+/// The message never quotes a line, which may hold a secret.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct ConfigError(String);
@@ -49,7 +50,7 @@ impl ConfigError {
     }
 }
 
-/// serde quotes a value of the wrong type.
+/// Removes the value that serde quotes when it has the wrong type, if it may be a secret.
 fn without_secrets(key: &str, message: String) -> String {
     let is_secret = key.starts_with("server") || key.starts_with("otlp");
     match message
@@ -68,7 +69,11 @@ fn suggest(message: &str) -> Option<String> {
         .into_iter()
         .find_map(|(noun, start)| Some((noun, message.strip_prefix(start)?)))?;
     let (unknown, expected) = rest.rsplit_once("`, expected ")?;
-    let valid: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
+    let mut valid: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
+    // At the top of the file, the sources' sections are valid too.
+    if valid.contains(&"discovery") {
+        valid.extend(source::Settings::SECTIONS);
+    }
     let similarity = |valid: &str| strsim::jaro_winkler(&unknown.to_lowercase(), valid);
     let nearest = valid
         .iter()

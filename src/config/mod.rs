@@ -1,21 +1,20 @@
 //! Reads the TOML file. Each module owns the type of its own section.
 
 mod error;
-mod tables;
 
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use serde::de::Error as _;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
+use toml::Spanned;
+use toml::de::{DeTable, Deserializer};
 
 pub use self::error::ConfigError;
-use self::tables::tables;
 use crate::export::otlp;
-use crate::model::Limits;
-use crate::source::{self, ReaderOptions, Sources, hotspot, xtensa};
+use crate::model::{Limits, tables};
+use crate::source::{self, ReaderOptions, Sources};
 use crate::{discovery, http, rules, targets};
 
 const MAX_SIZE: u64 = 1 << 20;
@@ -26,7 +25,6 @@ pub struct Config {
     pub server: http::Settings,
     pub discovery: discovery::Settings,
     pub labels: targets::LabelSettings,
-    pub hotspot: hotspot::Settings,
     pub sampler: crate::series::SamplerSettings,
     pub limits: Limits,
     pub otlp: Option<otlp::Settings>,
@@ -34,14 +32,9 @@ pub struct Config {
     pub target: Vec<rules::TargetRule>,
     #[serde(deserialize_with = "tables")]
     pub rule: Vec<rules::Rule>,
-    #[serde(deserialize_with = "devices")]
-    pub xtensa: Vec<xtensa::Settings>,
-}
-
-fn devices<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<xtensa::Settings>, D::Error> {
-    let devices = tables(deserializer)?;
-    xtensa::Settings::check_all(&devices).map_err(D::Error::custom)?;
-    Ok(devices)
+    /// The sources' sections are split off before the others are read.
+    #[serde(skip)]
+    sources: source::Settings,
 }
 
 /// A configuration, with the files and variables that it refers to.
@@ -63,7 +56,7 @@ impl Config {
         })
     }
 
-    /// The defaults, if there is no file.
+    /// Returns the defaults if there is no file.
     pub fn load(path: Option<&Path>) -> Result<Self, ConfigError> {
         let Some(path) = path else {
             return Ok(Self::default());
@@ -92,13 +85,31 @@ impl Config {
 
     fn parse(path: &Path, text: &str) -> Result<Self, ConfigError> {
         let text = text.trim_start_matches('\u{feff}');
-        toml::from_str(text).map_err(|error| ConfigError::of_toml(path, text, &error))
+        Self::from_toml(text).map_err(|error| ConfigError::of_toml(path, text, &error))
+    }
+
+    /// serde's `flatten` would lose the line numbers and the check for unknown keys.
+    fn from_toml(text: &str) -> Result<Self, toml::de::Error> {
+        let mut document = DeTable::parse(text)?;
+        let mut of_sources = Spanned::new(document.span(), DeTable::new());
+        for &name in source::Settings::SECTIONS {
+            of_sources
+                .get_mut()
+                .extend(document.get_mut().remove_entry(name));
+        }
+        let config = Self::deserialize(Deserializer::from(document))?;
+        Ok(Self {
+            sources: source::Settings::deserialize(Deserializer::from(of_sources))?,
+            ..config
+        })
     }
 
     pub fn sources(&self) -> Sources {
         let mut lookups = Vec::new();
         for lookup in self.target.iter().flat_map(rules::TargetRule::lookups) {
-            lookups.extend((!lookups.contains(lookup)).then(|| lookup.clone()));
+            if !lookups.contains(lookup) {
+                lookups.push(lookup.clone());
+            }
         }
         let options = ReaderOptions {
             limits: self.limits,
@@ -106,11 +117,7 @@ impl Config {
             lookups: lookups.into(),
             no_device_access: false,
         };
-        let settings = source::Settings {
-            hotspot: self.hotspot,
-            xtensa: self.xtensa.clone(),
-        };
-        Sources::new(settings, options)
+        Sources::new(self.sources.clone(), options)
     }
 
     pub fn collect_config(&self) -> targets::CollectConfig {
@@ -134,7 +141,13 @@ mod tests {
 
     #[test]
     fn the_example_spells_out_the_defaults() {
-        assert_eq!(parse(error::EXAMPLE), Ok(Config::default()));
+        let mut example = parse(error::EXAMPLE).unwrap();
+        let defaults = Config::default();
+        assert_eq!(
+            example.server.listen.take(),
+            defaults.server.address(None).ok()
+        );
+        assert_eq!(example, defaults);
     }
 
     #[test]
@@ -165,6 +178,8 @@ mod tests {
                 ["a.toml:2:1", "did you mean `interval`?"],
             ),
             ("[dicsovery]", ["a.toml:1:2", "did you mean `discovery`?"]),
+            ("[hotspt]", ["a.toml:1:2", "did you mean `hotspot`?"]),
+            ("[xtensa]", ["a.toml:1:1", "double brackets"]),
             ("listen = \":1\"", ["a.toml:1:1", "belongs under [server]"]),
             ("[server]\n\nzzzzzzz = 1", ["a.toml:3:1", "`listen`"]),
             (

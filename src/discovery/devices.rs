@@ -1,11 +1,12 @@
-//! The targets that the configuration names. A reload leaves open those that it does not change.
+//! Announces the devices that the configuration names. A reload leaves open those that it does not change.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Change, DiscoveredTarget, Location, TargetKey};
+use super::{Availability, Change, DiscoveredTarget, Location, TargetKey};
 use crate::os::clock;
-use crate::source::Sources;
+use crate::source::{Input, Origin, Sources};
 
 /// How long a device may take to open, and to read what a log holds already.
 const GRACE: Duration = Duration::from_secs(10);
@@ -17,17 +18,22 @@ impl DeviceTracker {
     pub fn publish(&mut self, sources: &Sources, changes: &mut Vec<Change>) {
         let mut gone = std::mem::take(&mut self.0);
         for source in sources.iter() {
-            for device in source.devices(&sources.options) {
+            let Some(devices) = &source.device else {
+                continue;
+            };
+            for (index, device) in devices.devices().into_iter().enumerate() {
                 let key = TargetKey {
-                    born: Duration::ZERO,
-                    place: Location::Device(device.settings),
+                    created: Duration::ZERO,
+                    location: Location::Device(device.settings),
                 };
                 if !gone.remove(&key) {
+                    let origin = Origin::Device(devices.connect(index, &sources.options));
+                    let grace_end = Some(clock::now() + GRACE);
                     let mut discovered = DiscoveredTarget::at_path(device.path, Some(source));
                     discovered.info.name = device.name;
-                    discovered.inlet = Some((device.open)());
-                    discovered.quiet_until = Some(clock::now() + GRACE);
-                    changes.push(Change::Found(key.clone(), Box::new(discovered)));
+                    discovered.inputs.push(Input::new(source, origin));
+                    discovered.availability = Availability::Readable { grace_end };
+                    changes.push(Change::Found(key.clone(), Arc::new(discovered)));
                 }
                 self.0.insert(key);
             }

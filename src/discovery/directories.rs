@@ -6,17 +6,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 
-use super::listing::{Content, ListedFile, Listing, listing};
+use super::listing::{Content, ListedFile, Listing, list_directory};
 use super::pool_directory::PoolDirectory;
 use super::process_scanner::ProcessScanner;
-use super::{Change, DiscoveredTarget, Location, Settings, TargetKey};
+use super::{Availability, Change, DiscoveredTarget, Location, Settings, TargetKey};
 use crate::model::{Problem, Reason};
-use crate::os::{BlockingCall, FileId, OpenError};
+use crate::os::worker_pool::Queue;
+use crate::os::{BlockingCall, FileId, ForeignFile, OpenError, REMOTE_TIMEOUT};
 use crate::procfs;
-use crate::source::Sources;
+use crate::source::{Input, Origin, Sources};
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -31,34 +31,43 @@ pub struct DirectoryScanner {
 #[derive(Default)]
 struct Listed {
     path: PathBuf,
-    blocking_call: BlockingCall,
+    /// A listing that takes too long for one pass serves a later one.
+    next_listing: BlockingCall<Listing>,
     listing: Arc<Listing>,
-    /// A listing that takes too long for one pass serves the next.
-    latest: Arc<Mutex<Option<Listing>>>,
     /// Once we have seen a writer of this directory, a file without one is stale, unless it changes.
     writers_are_visible: bool,
-    /// Of each file that no visible process maps.
+    /// The hash of each file that no visible process maps.
     hashes: HashMap<FileId, ContentHash>,
 }
 
 enum ContentHash {
-    /// With a hash of the content.
     Unchanged(u64),
     Changing,
 }
 
 impl ContentHash {
     fn take(entry: &ListedFile, before: Option<&Self>) -> Option<Self> {
-        const LENGTH: usize = 64 << 10;
-        let Content::Region(region) = &entry.content else {
+        let Content::Region(_, region) = &entry.content else {
             return None;
         };
-        let now = FxBuildHasher.hash_one(region.file.copy(LENGTH).ok()?);
+        let now = hash_content(&region.file)?;
         Some(match before {
             Some(&Self::Unchanged(then)) if then != now => Self::Changing,
             _ => Self::Unchanged(now),
         })
     }
+}
+
+fn hash_content(file: &Arc<ForeignFile>) -> Option<u64> {
+    const LENGTH: usize = 64 << 10;
+    let (queue, file) = (file.remote_queue(), Arc::clone(file));
+    let hash = move || Some(FxBuildHasher.hash_one(file.copy(LENGTH).ok()?));
+    let Some(queue) = queue else {
+        return hash();
+    };
+    let mut call = BlockingCall::default();
+    call.start(queue, hash);
+    call.wait(REMOTE_TIMEOUT)?.ok()?
 }
 
 impl DirectoryScanner {
@@ -95,25 +104,26 @@ impl DirectoryScanner {
         self.listed.iter().flat_map(|it| &it.listing.pool_directory)
     }
 
-    /// Lists each directory. True if a region has appeared.
-    pub fn listing(&mut self) -> bool {
-        let mut has_news = false;
+    /// Lists all the directories at once. Returns whether a region has appeared.
+    pub fn list(&mut self) -> bool {
         for listed in &mut self.listed {
             let (path, sources) = (listed.path.clone(), self.sources.clone());
             let previous = Arc::clone(&listed.listing);
-            let latest = Arc::clone(&listed.latest);
-            let job = move || {
-                let listing = listing(&path, &sources, &previous);
-                *latest.lock() = Some(listing);
-            };
-            let failure = listed.blocking_call.run(TIMEOUT, job).err();
-            let now = listed.latest.lock().take().unwrap_or_else(|| Listing {
-                problem: failure.map(|it| OpenError::from(it).into_problem(listed.path.display())),
+            let queue = previous.queue.unwrap_or(Queue::NewDirectories);
+            let list = move || list_directory(&path, &sources, &previous);
+            listed.next_listing.start(queue, list);
+        }
+        let mut has_news = false;
+        for listed in &mut self.listed {
+            let too_slow = || Err(OpenError::timed_out().into_problem(listed.path.display()));
+            let outcome = listed.next_listing.wait(TIMEOUT).unwrap_or_else(too_slow);
+            let now = outcome.unwrap_or_else(|problem| Listing {
+                problem: Some(problem),
                 ..Listing::clone(&listed.listing)
             });
             has_news |= now.entries.iter().any(|(path, entry)| {
                 let before = listed.listing.entries.get(path).map(|before| before.id);
-                matches!(entry.content, Content::Region(_)) && before != Some(entry.id)
+                matches!(entry.content, Content::Region(..)) && before != Some(entry.id)
             });
             listed.listing = Arc::new(now);
         }
@@ -158,7 +168,7 @@ impl DirectoryScanner {
                 let is_stale = seems_stale && !matches!(hash, Some(ContentHash::Changing));
                 listed.hashes.extend(hash.map(|hash| (entry.id, hash)));
                 if let Some(discovered) = discovered_file(path, entry, is_stale) {
-                    found.insert(key(path, entry.born), (Some(entry.id), discovered));
+                    found.insert(key(path, entry.created), (Some(entry.id), discovered));
                 }
             }
         }
@@ -169,46 +179,50 @@ impl DirectoryScanner {
         for (key, (id, discovered)) in found {
             let summary = (id, discovered.problems.clone());
             if before.get(&key) != Some(&summary) {
-                changes.push(Change::Found(key.clone(), Box::new(discovered)));
+                changes.push(Change::Found(key.clone(), Arc::new(discovered)));
             }
             self.published.insert(key, summary);
         }
     }
 }
 
-fn key(path: &Path, born: Duration) -> TargetKey {
+fn key(path: &Path, created: Duration) -> TargetKey {
     TargetKey {
-        born,
-        place: Location::Path(path.into()),
+        created,
+        location: Location::Path(path.into()),
     }
 }
 
 fn discovered_file(path: &Path, entry: &ListedFile, is_stale: bool) -> Option<DiscoveredTarget> {
-    let (source, region, problem) = match &entry.content {
+    let (source, input, problem) = match &entry.content {
         Content::Other(..) => return None,
         Content::Refused(source, problem) => (source, None, problem.clone()),
-        Content::Region(region) => {
+        Content::Region(source, region) => {
             let problem = Problem::new(
                 Reason::LivenessUnknown,
                 "the file's writer cannot be seen from here, so it may have ended",
                 "share its pid namespace with the exporter, or remove the file when it ends",
             );
-            (&region.source, Some(region.clone()), problem)
+            (
+                source,
+                Some(Input::new(source, Origin::File(region.clone()))),
+                problem,
+            )
         }
     };
     let mut discovered = DiscoveredTarget::at_path(path.into(), Some(source));
     let FileId { device, inode } = entry.id;
-    discovered.info.fingerprint = format!("{device}/{inode}/{:?}", entry.born);
-    discovered.info.started = Some(entry.born.as_secs_f64()).filter(|&born| born > 0.0);
-    discovered.is_stale = is_stale;
+    discovered.info.fingerprint = format!("{device}/{inode}/{:?}", entry.created);
+    discovered.info.started = Some(entry.created.as_secs_f64()).filter(|&created| created > 0.0);
     if is_stale {
+        discovered.availability = Availability::Stale;
         discovered.problems.push(Problem::new(
             Reason::NoRegion,
             "no process has this file mapped, it does not change, and this directory's writers are visible",
             "none if its writer has ended; to serve it anyway, set discovery.processes = false",
         ));
     } else {
-        discovered.regions.extend(region);
+        discovered.inputs.extend(input);
         discovered.problems.push(problem);
     }
     Some(discovered)

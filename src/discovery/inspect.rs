@@ -1,179 +1,239 @@
-//! One hard look at one process: its regions, or why it has none.
+//! Inspects one process: finds the inputs among its mappings, or the reason why it has none.
+//!
+//! This runs on the worker pool, since it may block for as long as the process's file systems do.
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use super::pools::Worker;
-use super::process_details::ProcessDetails;
-use super::{DiscoveredTarget, Region};
-use crate::model::TargetInfo;
-use crate::procfs::{Credentials, Maps, Process, Procfs, Stat};
-use crate::source::Sources;
-
-pub enum Inspection {
-    Unrelated,
-    /// It maps the region of the process that it was forked from.
-    ForkedChild,
-    /// Its mappings are closed to us. It is a target if its name or threads are those of a runtime.
-    Denied(Credentials, Option<Box<DiscoveredTarget>>),
-    Target(Box<DiscoveredTarget>),
-}
+use super::DiscoveredTarget;
+use super::pool_directory::Worker;
+use super::process_details::{ProcessDetails, bare_target};
+use crate::model::{Problem, Reason};
+use crate::procfs::{Credentials, KubeletLogs, Maps, Procfs, Program, Stat};
+use crate::source::{Input, Origin, Source, Sources};
 
 /// A process can work for several applications, but not for any number.
 const MAX_POOLS: usize = 4;
 
-/// May block for as long as the process's file systems do. `known` regions are not reopened,
-/// since their files may have been deleted meanwhile.
-pub fn inspect(
-    procfs: &Procfs,
-    process: Arc<Process>,
-    stat: Stat,
-    sources: &Sources,
-    known: &[Region],
-) -> io::Result<(Inspection, Vec<Worker>)> {
-    let maps = match process.maps() {
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-            return Ok((denied(process, stat, sources)?, Vec::new()));
-        }
-        outcome => outcome?,
-    };
-    let (workers, problem) = workers(procfs, &process, &stat, sources, &maps)?;
-    let inspection = match (
-        inspect_regions(process, stat, sources, known, &maps)?,
-        problem,
-    ) {
-        (Inspection::Unrelated, Some(discovered)) => Inspection::Target(discovered),
-        (inspection, _) => inspection,
-    };
-    Ok((inspection, workers))
+pub struct Inspector {
+    pub procfs: Procfs,
+    pub sources: Sources,
+    pub kubelet: KubeletLogs,
 }
 
-/// Its part in each directory whose files it maps. If one is closed to us, it is a target that
-/// says so.
-fn workers(
-    procfs: &Procfs,
-    process: &Arc<Process>,
-    stat: &Stat,
-    sources: &Sources,
-    maps: &Maps,
-) -> io::Result<(Vec<Worker>, Option<Box<DiscoveredTarget>>)> {
-    let mut by_directory: BTreeMap<_, (_, Vec<_>)> = BTreeMap::new();
-    for file in maps.shared.iter().filter(|it| !it.deleted) {
-        if let Some(source) = file
-            .path
-            .file_name()
-            .and_then(|it| sources.source_of_worker_file(it))
-        {
-            by_directory
-                .entry(file.path.parent())
-                .or_insert((source, Vec::new()))
-                .1
-                .push(file);
+/// The process to inspect. Discovery's thread and the worker share it.
+pub struct Candidate {
+    pub program: Arc<Program>,
+    pub stat: Stat,
+    /// The inputs that it is known to have. Their files are not opened again, since they may have
+    /// been deleted meanwhile.
+    pub known: Vec<Input>,
+    /// The worker sets this as soon as it knows the process to be a target, in case it then hangs.
+    pub sources: OnceLock<Vec<Arc<Source>>>,
+}
+
+pub struct Inspection {
+    pub access: Access,
+    pub target: Option<DiscoveredTarget>,
+    /// Its part in each pool that it writes to.
+    pub workers: Vec<Worker>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Access {
+    Open,
+    /// It only maps the region of the process that it was forked from.
+    ForkedChild,
+    /// We may not read its mappings. It is a target if its name or threads are those of a runtime.
+    Denied(Credentials),
+}
+
+impl Inspector {
+    pub fn inspect(&self, candidate: &Candidate) -> io::Result<Inspection> {
+        let mut inspection = Inspection {
+            access: Access::Open,
+            target: None,
+            workers: Vec::new(),
+        };
+        let process = &candidate.program.process;
+        if candidate.stat.has_lost_main_thread() {
+            // This finds a thread whose directory still shows the process's mappings.
+            process.stat()?;
         }
+        match process.maps() {
+            Ok(maps) => {
+                self.find_inputs(candidate, &maps, &mut inspection)?;
+                self.find_pools(candidate, &maps, &mut inspection)?;
+            }
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                let credentials = process.credentials()?;
+                inspection.access = Access::Denied(credentials);
+                inspection.target = self.denied_target(candidate)?;
+            }
+            Err(error) => return Err(error),
+        }
+        let of_workers = inspection.workers.iter_mut().map(|it| &mut it.info);
+        for info in of_workers.chain(inspection.target.as_mut().map(|it| &mut it.info)) {
+            self.kubelet.name(&mut info.placement);
+        }
+        Ok(inspection)
     }
-    let (mut workers, mut closed) = (Vec::new(), None);
-    for (source, files) in by_directory.into_values().take(MAX_POOLS) {
-        let details =
-            ProcessDetails::new(Arc::clone(process), stat.clone(), process.credentials()?);
-        let (credentials, master) = (details.credentials, details.master(procfs));
-        let looked_up = details.look_up(&sources.options.lookups, &[source], maps);
-        match details.enter(source, &files) {
-            Ok(None) => {}
-            Ok(Some(pool_directory)) => workers.push(Worker {
-                info: TargetInfo {
-                    looked_up,
-                    ..details
-                        .into_discovered(&[source], Vec::new(), Vec::new())
-                        .info
-                },
-                mapped: files
-                    .iter()
-                    .filter_map(|it| Some(it.path.file_name()?.into()))
-                    .collect(),
-                started: stat.started(),
-                pool_directory,
-                credentials,
-                master,
-            }),
-            Err(problem) => {
-                closed = Some(details.into_discovered(&[source], Vec::new(), vec![problem]))
+
+    fn find_inputs(
+        &self,
+        candidate: &Candidate,
+        maps: &Maps,
+        inspection: &mut Inspection,
+    ) -> io::Result<()> {
+        let files = maps.shared.iter();
+        let mut claims =
+            Vec::from_iter(files.filter_map(|it| Some((it, self.sources.claim(&it.path)?))));
+        let is_in_memory = |source: &Source| source.memory.iter().any(|it| it.is_in(maps));
+        let runtime = self
+            .sources
+            .runtimes()
+            .find(|(_, it)| it.runs_in(&maps.code));
+        if !claims.is_empty() {
+            let inner_pid = candidate.program.process.credentials()?.inner_pid;
+            claims.retain(|(_, (_, pid))| *pid == inner_pid);
+            if claims.is_empty() {
+                inspection.access = Access::ForkedChild;
+                return Ok(());
             }
         }
+        // If there are more regions than a format can have, those that still have their names win.
+        claims.sort_by_key(|(file, _)| (file.deleted, file.id));
+        claims.dedup_by_key(|(file, _)| file.id);
+        let regions_of = |source: &Source| {
+            let its_claims = claims.iter().filter(|(_, (it, _))| it.name == source.name);
+            let limit = source
+                .file
+                .as_ref()
+                .map_or(0, |it| it.regions_per_process());
+            Vec::from_iter(its_claims.map(|(file, _)| *file).take(limit))
+        };
+        let has_inputs =
+            |source: &&Arc<Source>| !regions_of(source).is_empty() || is_in_memory(source);
+        let mut found = Vec::from_iter(self.sources.iter().filter(has_inputs).cloned());
+        let silent_runtime = runtime.filter(|_| found.iter().all(|it| it.runtime.is_none()));
+        if let Some((source, _)) = silent_runtime {
+            found.insert(0, Arc::clone(source));
+        }
+        if found.is_empty() {
+            return Ok(());
+        }
+        let found = candidate.sources.get_or_init(|| found);
+
+        let details = ProcessDetails::new(&candidate.program, &candidate.stat)?;
+        let mut target = details.describe(found, &self.sources.options.lookups, maps);
+        for source in found {
+            for mapped in regions_of(source) {
+                match details.open_region(mapped, &candidate.known) {
+                    Ok(region) => target.inputs.push(Input::new(source, Origin::File(region))),
+                    Err(problem) => target.problems.push(problem),
+                }
+            }
+            if is_in_memory(source) {
+                let origin = Origin::Memory(Arc::clone(&candidate.program));
+                target.inputs.push(Input::new(source, origin));
+            }
+        }
+        if let Some((_, runtime)) = silent_runtime {
+            target.problems.push(details.diagnose(runtime, maps));
+        }
+        inspection.target = Some(target);
+        Ok(())
     }
-    Ok((workers, closed))
+
+    /// Lists the pools that the process writes to. If one cannot be opened, the process becomes a
+    /// target with that problem.
+    fn find_pools(
+        &self,
+        candidate: &Candidate,
+        maps: &Maps,
+        inspection: &mut Inspection,
+    ) -> io::Result<()> {
+        let mut by_directory = BTreeMap::new();
+        for file in maps.shared.iter().filter(|it| !it.deleted) {
+            let name = file.path.file_name().unwrap_or_default();
+            if let Some(source) = self.sources.source_of_worker_file(name) {
+                let entry = by_directory.entry(file.path.parent());
+                entry.or_insert((source, Vec::new())).1.push(file);
+            }
+        }
+        for (source, files) in by_directory.into_values().take(MAX_POOLS) {
+            let details = ProcessDetails::new(&candidate.program, &candidate.stat)?;
+            let lookups = &self.sources.options.lookups;
+            let mut target = details.describe(std::slice::from_ref(source), lookups, maps);
+            let names = files.iter().filter_map(|it| it.path.file_name());
+            match details.open_pool(source, files[0]) {
+                Ok(None) => {}
+                Ok(Some(pool_directory)) => inspection.workers.push(Worker {
+                    pool_directory,
+                    mapped: names.map(Into::into).collect(),
+                    info: target.info,
+                    credentials: details.credentials,
+                    started: candidate.program.started,
+                    master: details.master(source, &self.procfs),
+                }),
+                Err(problem) if matches!(inspection.access, Access::Open) => {
+                    target.problems.push(problem);
+                    inspection.target.get_or_insert(target);
+                }
+                Err(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn denied_target(&self, candidate: &Candidate) -> io::Result<Option<DiscoveredTarget>> {
+        let process = &candidate.program.process;
+        // A runtime may rename the process after its main thread, so `argv[0]` is tried as well.
+        let names = [Some(candidate.stat.command.clone()), process.called()];
+        let threads = process.first_thread_names();
+        for (source, runtime) in self.sources.runtimes() {
+            let is_launcher = |name: &&String| runtime.launchers().contains(&name.as_str());
+            let launcher = names.iter().flatten().find(is_launcher);
+            if launcher.is_none() && threads.iter().all(|it| it != runtime.own_thread()) {
+                continue;
+            }
+            let mut details = ProcessDetails::new(&candidate.program, &candidate.stat)?;
+            if let Some(launcher) = launcher {
+                details.command_line.executable.clone_from(launcher);
+            }
+            let mut target = details.describe(std::slice::from_ref(source), &[], &Maps::default());
+            let denial = details.credentials.denial("the process's mappings");
+            target.problems.push(denial);
+            return Ok(Some(target));
+        }
+        Ok(None)
+    }
+
+    /// Describes a process whose inspection has not finished, if it is known to be a target. This
+    /// reads only files that cannot block.
+    pub fn unfinished_target(&self, candidate: &Candidate) -> Option<DiscoveredTarget> {
+        let command = candidate.stat.command.as_str();
+        let mut runtimes = self.sources.runtimes();
+        let by_name = runtimes.find(|(_, it)| it.launchers().contains(&command));
+        let by_name = by_name.map(|(source, _)| std::slice::from_ref(source));
+        let sources = candidate.sources.get().map(Vec::as_slice).or(by_name)?;
+        let mut target = bare_target(&candidate.program, command, sources);
+        target.info.uid = candidate
+            .program
+            .process
+            .credentials()
+            .ok()
+            .map(|it| it.uid);
+        target.problems.push(unfinished_inspection());
+        Some(target)
+    }
 }
 
-fn inspect_regions(
-    process: Arc<Process>,
-    stat: Stat,
-    sources: &Sources,
-    known: &[Region],
-    maps: &Maps,
-) -> io::Result<Inspection> {
-    let claims = (maps.shared.iter()).filter_map(|file| Some((file, sources.claim(&file.path)?)));
-    let mut claims: Vec<_> = claims.collect();
-    let runtime = sources
-        .runtimes()
-        .find(|(_, runtime)| runtime.runs_in(&maps.code));
-    if claims.is_empty() && runtime.is_none() {
-        return Ok(Inspection::Unrelated);
-    }
-
-    let credentials = process.credentials()?;
-    let maps_a_region = !claims.is_empty();
-    claims.retain(|(_, (_, pid))| *pid == credentials.inner_pid);
-    if maps_a_region && claims.is_empty() {
-        return Ok(Inspection::ForkedChild);
-    }
-    // Of more regions than a format can have, take those that still have their names.
-    claims.sort_by_key(|(file, (source, _))| (source.name(), file.deleted, file.id));
-    claims.dedup_by_key(|(file, _)| file.id);
-    let by_source = claims.chunk_by(|(_, (a, _)), (_, (b, _))| a.name() == b.name());
-    let claims: Vec<_> = by_source
-        .flat_map(|it| it.iter().take(it[0].1.0.regions_per_process()).copied())
-        .collect();
-
-    let details = ProcessDetails::new(process, stat, credentials);
-    let mut found: Vec<_> = claims.iter().map(|(_, (source, _))| *source).collect();
-    found.dedup_by_key(|source| source.name());
-    let (mut regions, mut problems) = (Vec::new(), Vec::new());
-    for (mapped, (source, _)) in claims {
-        match details.attach(source, mapped, known) {
-            Ok(region) => regions.push(region),
-            Err(problem) => problems.push(problem),
-        }
-    }
-    if let Some((source, runtime)) =
-        runtime.filter(|_| found.iter().all(|it| it.runtime().is_none()))
-    {
-        found.insert(0, source);
-        problems.push(details.diagnose(runtime, maps));
-    }
-    let looked_up = details.look_up(&sources.options.lookups, &found, maps);
-    let mut discovered = details.into_discovered(&found, regions, problems);
-    discovered.info.looked_up = looked_up;
-    Ok(Inspection::Target(discovered))
-}
-
-fn denied(process: Arc<Process>, stat: Stat, sources: &Sources) -> io::Result<Inspection> {
-    let credentials = process.credentials()?;
-    // Mono gives the process the name of its main thread.
-    let names = [Some(stat.command.clone()), process.called()];
-    let threads = process.first_thread_names();
-    let runtime = sources.runtimes().find_map(|(source, runtime)| {
-        let is_launcher = |name: &&String| runtime.launchers().contains(&name.as_str());
-        let launcher = names.iter().flatten().find(is_launcher);
-        let is_embedded = threads.iter().any(|name| name == runtime.own_thread());
-        (launcher.is_some() || is_embedded).then_some((source, launcher))
-    });
-    let discovered = runtime.map(|(source, launcher)| {
-        let problem = credentials.denial("the process's mappings");
-        let mut details = ProcessDetails::new(process, stat, credentials);
-        if let Some(launcher) = launcher {
-            details.command_line.executable.clone_from(launcher);
-        }
-        details.into_discovered(&[source], Vec::new(), vec![problem])
-    });
-    Ok(Inspection::Denied(credentials, discovered))
+pub fn unfinished_inspection() -> Problem {
+    Problem::new(
+        Reason::Timeout,
+        "the exporter is still reading the process's mappings and opening its files",
+        "if this lasts, check the file systems that the process uses",
+    )
 }

@@ -1,4 +1,4 @@
-//! One listing of a directory that the operator named.
+//! Lists one directory that the operator named. This runs on the worker pool, since it may block.
 
 use std::collections::BTreeMap;
 use std::fs::Metadata;
@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::Region;
-use super::discovered_target::birth;
+use super::discovered_target::creation_time;
 use super::pool_directory::PoolDirectory;
 use crate::model::{Problem, Reason};
-use crate::os::{Directory, FileId, ForeignFile, OpenError};
-use crate::source::{HEAD_LENGTH, Source, Sources, Writer};
+use crate::os::worker_pool::Queue;
+use crate::os::{Directory, FileId, OpenError};
+use crate::source::{HEAD_LENGTH, Region, Source, Sources, Writer};
 
 const MAX_NAMES: usize = 100_000;
 const MAX_REGIONS: usize = 10_000;
@@ -22,39 +22,43 @@ const MAX_UNNAMED: usize = 1_000;
 
 #[derive(Clone, Default)]
 pub struct Listing {
-    /// By full path.
+    /// The files by their full paths.
     pub entries: BTreeMap<PathBuf, ListedFile>,
-    /// If workers write their files in it, or have.
+    /// This is set if workers write their files in the directory, or have done so.
     pub pool_directory: Option<PoolDirectory>,
-    /// With the directory itself.
+    /// A problem with the directory itself.
     pub problem: Option<Problem>,
     /// Whether it is where runtimes that share our root make their regions.
     pub is_our_runtimes_home: bool,
+    /// The queue of its file system, once that is known.
+    pub queue: Option<Queue>,
 }
 
 #[derive(Clone)]
 pub struct ListedFile {
     pub id: FileId,
-    /// Since 1970, or zero if the file system does not tell.
-    pub born: Duration,
+    /// The time since 1970, or zero if the file system does not tell.
+    pub created: Duration,
     pub content: Content,
 }
 
 #[derive(Clone)]
 pub enum Content {
-    Region(Region),
+    Region(Arc<Source>, Region),
     /// Something with a region's name that cannot be read.
-    Refused(Arc<dyn Source>, Problem),
-    /// No region, as of this size and modification time.
+    Refused(Arc<Source>, Problem),
+    /// The file was no region when it had this size and modification time.
     Other(u64, Option<SystemTime>),
 }
 
-/// May block for as long as the file system does. Files in `previous` are not opened again.
-pub fn listing(path: &Path, sources: &Sources, previous: &Listing) -> Listing {
+/// Files in `previous` are not opened again, and stay listed if an I/O error hides them.
+pub fn list_directory(path: &Path, sources: &Sources, previous: &Listing) -> Listing {
     let mut listing = Listing::default();
     let outcome = Directory::open_at(rustix::fs::CWD, path).and_then(|directory| {
         let directory = Arc::new(directory);
-        let id = FileId::from(&directory.metadata(Path::new("."))?);
+        let metadata = directory.metadata(Path::new("."))?;
+        let (id, device, uid) = (FileId::from(&metadata), metadata.dev(), metadata.uid());
+        listing.queue = Some(Queue::FileSystem { device, uid });
         listing.pool_directory = previous.pool_directory.clone().filter(|it| it.id == id);
         let mut walk = Walk {
             path,
@@ -67,6 +71,9 @@ pub fn listing(path: &Path, sources: &Sources, previous: &Listing) -> Listing {
         walk.visit(Path::new("."), None)
     });
     if let Err(error) = outcome {
+        if is_io_failure(&error) {
+            listing = previous.clone();
+        }
         listing.problem = Some(OpenError::from(error).into_problem(path.display()));
     }
     let id = |path: &Path| path.metadata().ok().map(|metadata| FileId::from(&metadata));
@@ -77,6 +84,12 @@ pub fn listing(path: &Path, sources: &Sources, previous: &Listing) -> Listing {
     let mut runtimes = sources.runtimes();
     listing.is_our_runtimes_home = home.is_some() && runtimes.any(|(_, it)| id(it.home()) == home);
     listing
+}
+
+/// Whether an error leaves it unknown which files there are.
+fn is_io_failure(error: &io::Error) -> bool {
+    use io::ErrorKind::{NotADirectory, NotFound, PermissionDenied};
+    !matches!(error.kind(), NotFound | NotADirectory | PermissionDenied)
 }
 
 struct Walk<'a> {
@@ -98,7 +111,8 @@ struct Counts {
 impl Walk<'_> {
     /// `owner` is that of a user's own subdirectory, and `None` at the top.
     fn visit(&mut self, relative: &Path, owner: Option<u32>) -> io::Result<()> {
-        for name in self.directory.names(relative)? {
+        for entry in self.directory.entries(relative)? {
+            let (name, _) = entry?;
             self.counts.names += 1;
             if self.counts.names > MAX_NAMES || self.counts.regions >= MAX_REGIONS {
                 self.listing.problem = Some(Problem::new(
@@ -106,7 +120,7 @@ impl Walk<'_> {
                     format!(
                         "it holds over {MAX_NAMES} names or {MAX_REGIONS} regions, so some were skipped"
                     ),
-                    "remove what is stale, or list the hsperfdata_* directories themselves",
+                    "remove what is stale, or list its subdirectories themselves",
                 ));
                 break;
             }
@@ -143,23 +157,22 @@ impl Walk<'_> {
         let metadata = match self.directory.metadata(relative) {
             Ok(metadata) => metadata,
             Err(error) if error.kind() == io::ErrorKind::NotFound => return None,
-            Err(error) => {
-                let problem = OpenError::from(error).into_problem(path.display());
-                self.listing.problem.get_or_insert(problem);
-                return None;
-            }
+            Err(error) => return self.keep_previous(&path, error),
         };
         let refuse = |error: OpenError| match claimant {
             Some(source) => Content::Refused(source.clone(), error.into_problem(path.display())),
             None => Content::other(&metadata),
         };
         let content = if subdirectory_source.is_some() && metadata.is_dir() {
-            refuse(self.visit(relative, Some(metadata.uid())).err()?.into())
+            match self.visit(relative, Some(metadata.uid())).err()? {
+                error if is_io_failure(&error) => return self.keep_previous(&path, error),
+                error => refuse(error.into()),
+            }
         } else if let Some(known) = self.unchanged(&path, &metadata) {
             known
         } else {
             match self.open(relative, &path, owner) {
-                Ok(Some(region)) => Content::Region(region),
+                Ok(Some(region)) => region,
                 Ok(None) => Content::other(&metadata),
                 Err(error) if error.is(io::ErrorKind::NotFound) => return None,
                 Err(error) => refuse(error),
@@ -168,20 +181,33 @@ impl Walk<'_> {
         self.counts.regions += usize::from(!matches!(content, Content::Other(..)));
         let entry = ListedFile {
             id: match &content {
-                Content::Region(region) => region.file.id(),
+                Content::Region(_, region) => region.file.id(),
                 _ => FileId::from(&metadata),
             },
-            born: birth(&metadata),
+            created: creation_time(&metadata),
             content,
         };
         self.listing.entries.insert(path, entry);
         Some(())
     }
 
+    /// Reports an error at `path`. After an I/O error, what was there or below it stays listed.
+    fn keep_previous(&mut self, path: &Path, error: io::Error) -> Option<()> {
+        if is_io_failure(&error) {
+            let from_path = self.previous.entries.range(path.to_owned()..);
+            for (path, entry) in from_path.take_while(|(it, _)| it.starts_with(path)) {
+                self.listing.entries.insert(path.clone(), entry.clone());
+            }
+        }
+        let problem = OpenError::from(error).into_problem(path.display());
+        self.listing.problem.get_or_insert(problem);
+        None
+    }
+
     fn unchanged(&self, path: &Path, metadata: &Metadata) -> Option<Content> {
         let known = self.previous.entries.get(path)?;
         let is_same = match known.content {
-            Content::Region(_) => true,
+            Content::Region(..) => true,
             Content::Other(size, time) => {
                 size == metadata.len() && time == metadata.modified().ok()
             }
@@ -195,36 +221,20 @@ impl Walk<'_> {
         relative: &Path,
         path: &Path,
         owner: Option<u32>,
-    ) -> Result<Option<Region>, OpenError> {
-        let file = self.directory.open_file(relative)?;
-        require_own_file(&file, owner)?;
+    ) -> Result<Option<Content>, OpenError> {
+        let file = self.directory.open_file(relative)?.require_single_link()?;
+        if owner.is_some_and(|owner| owner != 0 && owner != file.metadata().uid()) {
+            let what = "another user's file in this user's directory";
+            return Err(OpenError::NotRegular(what));
+        }
         let source = self.sources.detect(path, &file.copy(HEAD_LENGTH)?);
-        Ok(source.map(|source| Region {
-            source: Arc::clone(source),
-            file: Arc::new(file),
-            writer: Writer::Unseen,
-            mapped: None,
-        }))
+        let region = Region::of_file(file, Writer::Unseen);
+        Ok(source.map(|source| Content::Region(Arc::clone(source), region)))
     }
 }
 
 impl Content {
     fn other(metadata: &Metadata) -> Self {
         Self::Other(metadata.len(), metadata.modified().ok())
-    }
-}
-
-/// A hard link would have us read a file for someone who cannot read it themselves.
-fn require_own_file(file: &ForeignFile, directory_owner: Option<u32>) -> Result<(), OpenError> {
-    let metadata = file.metadata();
-    let is_foreign = directory_owner.is_some_and(|owner| owner != 0 && owner != metadata.uid());
-    if metadata.nlink() > 1 {
-        Err(OpenError::NotRegular("a hard link"))
-    } else if is_foreign {
-        Err(OpenError::NotRegular(
-            "another user's file in this user's directory",
-        ))
-    } else {
-        Ok(())
     }
 }

@@ -1,17 +1,19 @@
-//! Why nothing at all has been found. An empty scrape must not pass for a healthy one.
+//! Explains why no target at all has been found, since an empty scrape must not pass for a healthy one.
 
 use std::path::Path;
 
 use crate::model::{Problem, Reason};
+use crate::source::Sources;
 
-/// Ourselves, a `list` beside us, and an init.
+/// Even a pid namespace of our own may hold the daemon, a `list` and an init.
 const PROCESSES_OF_OUR_OWN: usize = 3;
 
 pub struct Visibility<'a> {
     pub directory: Option<&'a Path>,
-    /// How many there are, and how many are closed to us. `None` if none is looked at.
+    /// How many processes there are, and how many are closed to us, unless none is scanned.
     pub processes: Option<(usize, usize)>,
     pub sees_whole_host: bool,
+    pub sources: &'a Sources,
 }
 
 impl Visibility<'_> {
@@ -19,11 +21,15 @@ impl Visibility<'_> {
         const SHARE_PIDS: &str = "share the targets' pid namespace: hostPID or --pid=host for a node, \
             shareProcessNamespace or --pid=container:NAME for a sidecar; or share a volume, and list it \
             in discovery.directories";
+        let runtimes = self.sources.list_runtimes(" or ", |it| it.name().into());
+        let homes = self.sources.list_runtimes(" or ", |it| {
+            format!("{} for {}", it.home().display(), it.name())
+        });
         match (self.directory, self.processes) {
             (Some(directory), _) => Problem::new(
                 Reason::EmptyDirectory,
                 format!("{} holds no region", directory.display()),
-                "mount the same volume in the application's container, at /tmp for a JVM or /dev/shm for Mono",
+                format!("mount the same volume in the application's container, at {homes}"),
             ),
             (_, None) => Problem::new(
                 Reason::NoRuntime,
@@ -42,7 +48,7 @@ impl Visibility<'_> {
                     false => Reason::NoRuntime,
                 },
                 format!(
-                    "no JVM, Mono or other publishing process is among the {seen} visible here, of which {denied} are closed to this user"
+                    "none of the {seen} processes visible here holds {runtimes} or publishes counters; {denied} of them are closed to this user"
                 ),
                 match (denied, self.sees_whole_host) {
                     (1.., _) => {

@@ -1,58 +1,70 @@
-//! The directories that workers write to. Each takes one descriptor, however many workers it has.
+//! A pool's directory, and the workers that write to it. Each directory takes one descriptor, however many workers it has.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use super::discovered_target::birth;
-use super::pools::Worker;
+use super::discovered_target::creation_time;
 use super::{Location, TargetKey};
 use crate::model::{Problem, Reason, TargetInfo};
+use crate::os::worker_pool::Queue;
 use crate::os::{Directory, FdBudget, FileId};
-use crate::procfs::Credentials;
-use crate::source::{Pool, ReaderOptions, Source};
+use crate::procfs::{Credentials, Stat};
+use crate::source::{Source, WorkerDirectory};
 
 #[derive(Clone)]
 pub struct PoolDirectory {
-    source: Arc<dyn Source>,
+    pub source: Arc<Source>,
     pub directory: Arc<Directory>,
     pub id: FileId,
-    born: Duration,
-    /// As its workers or the operator know it.
+    owner: u32,
+    created: Duration,
+    /// The path as its workers or the operator know it.
     pub path: PathBuf,
 }
 
+/// One process's part in a pool.
+pub struct Worker {
+    pub pool_directory: PoolDirectory,
+    /// The names of the pool's files that it maps.
+    pub mapped: Vec<OsString>,
+    pub info: TargetInfo,
+    pub credentials: Credentials,
+    /// When it started, since boot.
+    pub started: Duration,
+    /// The pid and `stat` of the process that replaces it when it ends.
+    pub master: Option<(u32, Stat)>,
+}
+
 impl PoolDirectory {
-    pub fn new(
-        source: &Arc<dyn Source>,
-        directory: Arc<Directory>,
-        path: &Path,
-    ) -> io::Result<Self> {
+    pub fn new(source: &Arc<Source>, directory: Arc<Directory>, path: &Path) -> io::Result<Self> {
         let metadata = directory.metadata(Path::new("."))?;
         Ok(Self {
             source: Arc::clone(source),
             id: FileId::from(&metadata),
-            born: birth(&metadata),
+            owner: metadata.uid(),
+            created: creation_time(&metadata),
             path: path.into(),
             directory,
         })
     }
 
-    pub fn open(
-        &self,
-        on_behalf_of: Option<Credentials>,
-        options: &ReaderOptions,
-    ) -> Option<Arc<dyn Pool>> {
-        Some(
-            self.source
-                .pool()?
-                .open(Arc::clone(&self.directory), on_behalf_of, options),
-        )
+    pub fn for_reading(&self, on_behalf_of: Option<Credentials>) -> WorkerDirectory {
+        let (device, uid) = (self.id.device, on_behalf_of.map_or(self.owner, |it| it.uid));
+        WorkerDirectory {
+            directory: Arc::clone(&self.directory),
+            queue: Queue::FileSystem { device, uid },
+            on_behalf_of,
+            only: None,
+            mapped_files: Default::default(),
+        }
     }
 
-    /// Without a worker, it has the directory's name.
+    /// Describes the pool as its worker is described, or without one by the directory's name.
     pub fn info(&self, worker: Option<&Worker>) -> TargetInfo {
         let unnamed = || TargetInfo {
             name: self
@@ -61,31 +73,32 @@ impl PoolDirectory {
                 .unwrap_or(self.path.as_os_str())
                 .to_string_lossy()
                 .into(),
-            source: self.source.name().into(),
+            source: self.source.name.into(),
             ..TargetInfo::default()
         };
         TargetInfo {
             pid: None,
             path: Some(self.path.clone()),
-            fingerprint: format!("{}/{}/{:?}", self.id.device, self.id.inode, self.born),
-            started: Some(self.born.as_secs_f64()).filter(|&born| born > 0.0),
+            fingerprint: format!("{}/{}/{:?}", self.id.device, self.id.inode, self.created),
+            started: Some(self.created.as_secs_f64()).filter(|&created| created > 0.0),
             ..worker.map_or_else(unnamed, |it| it.info.clone())
         }
     }
 
     pub fn key(&self) -> TargetKey {
         TargetKey {
-            born: self.born,
-            place: Location::Pool(self.id),
+            created: self.created,
+            location: Location::Pool(self.id),
         }
     }
 }
 
-/// With the user whose worker came first.
+/// The open directories, each with the user whose worker came first.
 #[derive(Default)]
 pub struct PoolDirectories(HashMap<FileId, (u32, Weak<Directory>)>);
 
 impl PoolDirectories {
+    /// Makes the worker share its pool's descriptor, or refuses a new pool for which there is none.
     pub fn admit(&mut self, worker: &mut Worker) -> Result<(), Problem> {
         let (uid, pool_directory) = (worker.credentials.uid, &mut worker.pool_directory);
         if let Some(known) = self.0.get(&pool_directory.id).and_then(|it| it.1.upgrade()) {

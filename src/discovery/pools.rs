@@ -1,57 +1,42 @@
-//! Directories that the workers of one application share. Each is one target, which outlives any
-//! worker.
+//! Follows the pools. A pool is a directory that the workers of one application share, and is one
+//! target, which outlives any of its workers.
 
 use std::collections::{BTreeMap, HashSet};
-use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::pool_directory::PoolDirectory;
+use super::pool_directory::{PoolDirectory, Worker};
 use super::tracked_process::INSPECTION_PERIOD;
 use super::{Change, DiscoveredTarget};
 use crate::model::{Problem, Reason, TargetInfo};
-use crate::os::clock;
-use crate::os::{BlockingCall, FileId};
-use crate::procfs::{Credentials, Procfs, Stat};
-use crate::source::{MappedFiles, Pool, ReaderOptions};
+use crate::os::{BlockingCall, FileId, REMOTE_TIMEOUT, clock};
+use crate::procfs::{Procfs, Stat};
+use crate::source::{Input, MappedFiles, Origin, WorkerDirectory};
 
 /// How long a pool waits for its next worker, if no master is known to be making one.
 const GRACE: Duration = Duration::from_secs(20);
-const TIMEOUT: Duration = Duration::from_millis(500);
-
-/// One process's part in a pool.
-pub struct Worker {
-    pub pool_directory: PoolDirectory,
-    pub mapped: Vec<OsString>,
-    pub info: TargetInfo,
-    pub credentials: Credentials,
-    /// Since boot.
-    pub started: Duration,
-    pub master: Option<(u32, Stat)>,
-}
 
 pub struct PoolTracker {
     procfs: Procfs,
     known: BTreeMap<FileId, TrackedPool>,
     deleted: HashSet<FileId>,
-    /// The first pass looked at every process after this.
+    /// The first pass inspected every process after this time.
     started: SystemTime,
 }
 
 struct TrackedPool {
-    procfs: Procfs,
     pool_directory: PoolDirectory,
-    pool: Arc<dyn Pool>,
+    for_reading: Arc<WorkerDirectory>,
     is_listed: bool,
-    /// As last announced.
-    info: TargetInfo,
-    is_in_doubt: bool,
-    credentials: Option<Credentials>,
+    /// What was last announced: its description, and whether a worker or master was visible.
+    announced: Option<(TargetInfo, bool)>,
+    /// The pid and the latest `stat` of its master, while that lives.
     master: Option<(u32, Stat)>,
+    has_had_master: bool,
     worker_last_seen: Option<Instant>,
-    blocking_call: BlockingCall,
+    deletion_check: BlockingCall<bool>,
 }
 
 impl PoolTracker {
@@ -68,42 +53,42 @@ impl PoolTracker {
         &mut self,
         workers: impl Iterator<Item = &'a Worker>,
         listed: impl Iterator<Item = &'a PoolDirectory>,
-        options: &ReaderOptions,
         changes: &mut Vec<Change>,
     ) {
         let listed: BTreeMap<_, _> = listed.map(|it| (it.id, it)).collect();
-        let mut workers_by_pool: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        workers.for_each(|it| {
-            workers_by_pool
-                .entry(it.pool_directory.id)
-                .or_default()
-                .push(it)
-        });
+        let mut workers = Vec::from_iter(workers);
         // A server's workers come before any script that shares their directory.
-        workers_by_pool
-            .values_mut()
-            .for_each(|it| it.sort_by_key(|it| (it.master.is_none(), it.started, it.info.pid)));
+        workers.sort_by_key(|it| (it.master.is_none(), it.started, it.info.pid));
+        let mut workers_by_pool: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for worker in workers {
+            let id = worker.pool_directory.id;
+            workers_by_pool.entry(id).or_default().push(worker);
+        }
         // Its workers may go on mapping a directory that was deleted, and keep its inode from reuse.
         self.deleted.retain(|id| workers_by_pool.contains_key(id));
-        let deleted = self.known.iter().filter(|(_, it)| it.is_deleted());
-        self.deleted.extend(deleted.map(|(&id, _)| id));
+        for known in self.known.values_mut() {
+            known.start_deletion_check();
+            known.check_master(&self.procfs);
+        }
+        for (&id, known) in &mut self.known {
+            if known.deletion_check.wait(REMOTE_TIMEOUT) == Some(Ok(true)) {
+                self.deleted.insert(id);
+            }
+        }
         workers_by_pool.retain(|id, _| !self.deleted.contains(id));
-        let oldest = |id: &FileId| {
-            workers_by_pool
-                .get(id)
-                .map(|workers| workers[0])
-                .filter(|_| !listed.contains_key(id))
+        let oldest_worker = |id: &FileId| match listed.contains_key(id) {
+            true => None,
+            false => workers_by_pool.get(id).map(|workers| workers[0]),
         };
 
         let ended = self.known.extract_if(.., |id, known| {
-            match (listed.contains_key(id), oldest(id)) {
+            match (listed.contains_key(id), oldest_worker(id)) {
                 (is_listed, _) if is_listed || known.is_listed => is_listed != known.is_listed,
                 // Another user's workers do not inherit what the last ones could read.
                 (_, Some(worker)) => {
-                    known
-                        .credentials
-                        .is_some_and(|it| it.uid != worker.credentials.uid)
-                        && known.has_no_master()
+                    let user = known.for_reading.on_behalf_of;
+                    user.is_some_and(|it| it.uid != worker.credentials.uid)
+                        && known.master.is_none()
                 }
                 (_, None) => {
                     self.deleted.contains(id)
@@ -113,110 +98,116 @@ impl PoolTracker {
         });
         changes.extend(ended.map(|(_, known)| Change::Gone(known.pool_directory.key())));
 
-        let found = workers_by_pool
-            .values()
-            .map(|workers| &workers[0].pool_directory);
-        for pool_directory in listed.values().copied().chain(found) {
-            let (id, worker) = (pool_directory.id, oldest(&pool_directory.id));
-            let credentials = worker.map(|it| it.credentials);
-            let new =
-                (!self.known.contains_key(&id)).then(|| pool_directory.open(credentials, options));
-            self.known.extend(new.flatten().map(|pool| {
-                let known = TrackedPool {
-                    procfs: self.procfs.clone(),
-                    pool_directory: pool_directory.clone(),
-                    is_listed: worker.is_none(),
-                    info: TargetInfo::default(),
-                    is_in_doubt: false,
-                    master: None,
-                    worker_last_seen: None,
-                    blocking_call: BlockingCall::default(),
-                    credentials,
-                    pool,
-                };
-                (id, known)
-            }));
+        let found = workers_by_pool.values().map(|it| &it[0].pool_directory);
+        for directory in listed.values().copied().chain(found) {
+            let new = || TrackedPool::new(directory, oldest_worker(&directory.id));
+            self.known.entry(directory.id).or_insert_with(new);
         }
         let horizon = self.started.max(SystemTime::now() - 2 * INSPECTION_PERIOD);
         for (id, known) in &mut self.known {
-            known.update(
-                workers_by_pool.get(id).map_or(&[], Vec::as_slice),
-                horizon,
-                options,
-                changes,
-            );
+            let workers = workers_by_pool.get(id).map_or(&[][..], Vec::as_slice);
+            changes.extend(known.update(workers, horizon, &self.procfs));
         }
     }
 }
 
 impl TrackedPool {
-    fn has_no_master(&self) -> bool {
-        let lives = |(pid, then): &(u32, Stat)| {
-            self.procfs
-                .stat(*pid)
-                .is_ok_and(|now| !now.is_dying() && now.runs_same_program(then))
-        };
-        !self.master.as_ref().is_some_and(lives)
+    /// A pool that was found through a worker is read with that worker's permissions.
+    fn new(pool_directory: &PoolDirectory, worker: Option<&Worker>) -> Self {
+        Self {
+            for_reading: Arc::new(pool_directory.for_reading(worker.map(|it| it.credentials))),
+            pool_directory: pool_directory.clone(),
+            is_listed: worker.is_none(),
+            announced: None,
+            master: None,
+            has_had_master: false,
+            worker_last_seen: None,
+            deletion_check: BlockingCall::default(),
+        }
     }
 
-    /// For one without a worker. `others` are of the pools that have one.
+    fn check_master(&mut self, procfs: &Procfs) {
+        self.master = self.master.take().and_then(|(pid, before)| {
+            let now = procfs.stat(pid).ok()?;
+            now.continues(&before).then_some((pid, now))
+        });
+    }
+
+    fn start_deletion_check(&mut self) {
+        let directory = Arc::clone(&self.pool_directory.directory);
+        self.deletion_check.start(self.for_reading.queue, move || {
+            let metadata = directory.metadata(Path::new("."));
+            metadata.is_ok_and(|it| it.nlink() == 0)
+        });
+    }
+
+    /// Decides for a pool that has no worker. `others` are workers of the pools that have one.
     fn has_ended<'a>(&self, mut others: impl Iterator<Item = &'a Worker>) -> bool {
         let is_successor = |it: &Worker| {
-            it.pool_directory.path == self.pool_directory.path && it.info.name == self.info.name
+            it.pool_directory.path == self.pool_directory.path
+                && self
+                    .announced
+                    .iter()
+                    .any(|(info, _)| info.name == it.info.name)
         };
         let has_waited = self
             .worker_last_seen
             .is_none_or(|time| clock::since(time) > GRACE);
-        self.has_no_master() && (self.master.is_some() || has_waited || others.any(is_successor))
+        self.master.is_none() && (self.has_had_master || has_waited || others.any(is_successor))
     }
 
-    fn is_deleted(&self) -> bool {
-        let directory = Arc::clone(&self.pool_directory.directory);
-        let links = move || directory.metadata(Path::new(".")).map(|it| it.nlink());
-        matches!(self.blocking_call.run(TIMEOUT, links), Ok(Ok(0)))
-    }
-
+    /// Tells the pool's reader which files are mapped, and announces the pool if it has changed.
     fn update(
         &mut self,
         workers: &[&Worker],
         horizon: SystemTime,
-        options: &ReaderOptions,
-        changes: &mut Vec<Change>,
-    ) {
+        procfs: &Procfs,
+    ) -> Option<Change> {
         // Between two workers of a server, a script does not speak for it.
-        let oldest = workers
-            .first()
-            .copied()
-            .filter(|it| it.master.is_some() || self.has_no_master());
+        let oldest = workers.first().copied();
+        let oldest = oldest.filter(|it| it.master.is_some() || self.master.is_none());
         if let Some(worker) = oldest {
-            (self.worker_last_seen, self.master) = (Some(clock::now()), worker.master.clone());
+            let pid = |master: &Option<(u32, Stat)>| master.as_ref().map(|it| it.0);
+            if pid(&worker.master) != pid(&self.master) {
+                self.master.clone_from(&worker.master);
+                self.check_master(procfs);
+            }
+            self.has_had_master = worker.master.is_some();
+            self.worker_last_seen = Some(clock::now());
         }
-        let is_alive = oldest.is_some() || !self.has_no_master();
-        let mapped: HashSet<_> = workers.iter().flat_map(|it| &it.mapped).cloned().collect();
-        self.pool
-            .maintain(is_alive.then_some(MappedFiles { mapped, horizon }), options);
+        let is_visible = oldest.is_some() || self.master.is_some();
+        let mapped = workers.iter().flat_map(|it| &it.mapped).cloned().collect();
+        let mapped_files = is_visible.then(|| Arc::new(MappedFiles { mapped, horizon }));
+        *self.for_reading.mapped_files.lock() = mapped_files;
 
-        let info = match oldest.filter(|_| !self.is_listed) {
-            None if self.info.path.is_some() => self.info.clone(),
-            worker => self.pool_directory.info(worker),
+        let info = match (oldest.filter(|_| !self.is_listed), &self.announced) {
+            (None, Some((info, _))) => info.clone(),
+            (worker, _) => self.pool_directory.info(worker),
         };
-        if info != self.info || self.is_in_doubt == is_alive {
-            (self.info, self.is_in_doubt) = (info.clone(), !is_alive);
-            let doubt = Problem::new(
+        if self
+            .announced
+            .iter()
+            .any(|it| it.0 == info && it.1 == is_visible)
+        {
+            return None;
+        }
+        self.announced = Some((info.clone(), is_visible));
+        let origin = Origin::Directory(Arc::clone(&self.for_reading));
+        let mut discovered = DiscoveredTarget {
+            info,
+            inputs: vec![Input::new(&self.pool_directory.source, origin)],
+            ..DiscoveredTarget::default()
+        };
+        if !is_visible {
+            discovered.problems.push(Problem::new(
                 Reason::LivenessUnknown,
                 "no worker of the directory can be seen from here, so the application may have ended",
                 "none, if it runs; with its pid namespace shared, scrapes would also cost less",
-            );
-            let discovered = DiscoveredTarget {
-                info,
-                inlet: Some(Arc::clone(&self.pool) as _),
-                problems: self.is_in_doubt.then_some(doubt).into_iter().collect(),
-                ..DiscoveredTarget::default()
-            };
-            changes.push(Change::Found(
-                self.pool_directory.key(),
-                Box::new(discovered),
             ));
         }
+        Some(Change::Found(
+            self.pool_directory.key(),
+            Arc::new(discovered),
+        ))
     }
 }

@@ -1,61 +1,68 @@
-//! Opens what a process has mapped, and finds out who it is.
+//! Finds out who a process is, and opens the files that it has mapped.
 
 use std::io;
 use std::sync::Arc;
 
+use super::DiscoveredTarget;
 use super::pool_directory::PoolDirectory;
-use super::{DiscoveredTarget, Region};
 use crate::model::{Lookup, Problem, Reason, TargetInfo, names};
-use crate::os::{ForeignFile, OpenError};
+use crate::os::worker_pool::{self, Permit, Queue};
+use crate::os::{ForeignFile, OpenError, REMOTE_TIMEOUT};
 use crate::procfs::{
-    self, CommandLine, Credentials, Maps, Process, Procfs, Root, SharedFile, Stat,
+    CommandLine, Credentials, Maps, Process, Procfs, Program, Root, SharedFile, Stat,
 };
-use crate::source::{Runtime, RuntimeProcess, Source, Writer};
+use crate::source::{Input, Region, Runtime, RuntimeProcess, Source, Writer};
 
-/// A process that is known to be a target.
-pub struct ProcessDetails {
-    process: Arc<Process>,
-    stat: Stat,
+/// A process that is known to be a target, or a pool's worker.
+pub struct ProcessDetails<'a> {
+    program: &'a Arc<Program>,
+    process: &'a Process,
+    stat: &'a Stat,
     pub credentials: Credentials,
     pub command_line: CommandLine,
     root: io::Result<Root>,
 }
 
-impl ProcessDetails {
-    pub fn new(process: Arc<Process>, stat: Stat, credentials: Credentials) -> Self {
-        Self {
+impl<'a> ProcessDetails<'a> {
+    pub fn new(program: &'a Arc<Program>, stat: &'a Stat) -> io::Result<Self> {
+        let process = &program.process;
+        let credentials = process.credentials()?;
+        Ok(Self {
             command_line: process.command_line(&stat.command),
             root: process.root(credentials),
+            program,
             process,
             stat,
             credentials,
-        }
+        })
     }
 
-    pub fn attach(
-        &self,
-        source: &Arc<dyn Source>,
-        mapped: &SharedFile,
-        known: &[Region],
-    ) -> Result<Region, Problem> {
-        let is_same = |region: &&Region| region.mapped.as_ref().is_some_and(|m| m.id == mapped.id);
-        let file = match known.iter().find(is_same) {
+    pub fn open_region(&self, mapped: &SharedFile, known: &[Input]) -> Result<Region, Problem> {
+        let is_same = |region: &&Region| region.mapped.iter().any(|it| it.id == mapped.id);
+        let file = match known.iter().filter_map(Input::region).find(is_same) {
             Some(region) => Arc::clone(&region.file),
             None => Arc::new(self.open(mapped)?),
         };
         let writer = Writer::Process {
-            started: self.stat.started(),
+            started: self.program.started,
             monotonic_lead: self.process.monotonic_lead(),
         };
         Ok(Region {
-            source: Arc::clone(source),
             file,
             writer,
             mapped: Some(mapped.clone()),
         })
     }
 
+    /// Fails at once if the file's file system is known to hang, so that it takes no further thread.
+    fn enter_file_system(&self, mapped: &SharedFile) -> Result<Permit, Problem> {
+        let (device, uid) = (mapped.id.device, self.credentials.uid);
+        worker_pool::enter(Queue::FileSystem { device, uid }, REMOTE_TIMEOUT)
+            .ok_or_else(|| OpenError::timed_out().into_problem(mapped.path.display()))
+    }
+
     fn open(&self, mapped: &SharedFile) -> Result<ForeignFile, Problem> {
+        let _permit = self.enter_file_system(mapped)?;
         let root = self.root()?;
         let path = root.inner_path(&mapped.path);
         let by_name = match root.directory.open_file(&path) {
@@ -83,44 +90,40 @@ impl ProcessDetails {
         ))
     }
 
-    /// The directory of `files`. `None` if they have gone from it meanwhile.
-    pub fn enter(
+    /// Opens the directory of a worker's file. Returns `None` if the file has gone from it meanwhile.
+    pub fn open_pool(
         &self,
-        source: &Arc<dyn Source>,
-        files: &[&SharedFile],
+        source: &Arc<Source>,
+        mapped: &SharedFile,
     ) -> Result<Option<PoolDirectory>, Problem> {
+        let _permit = self.enter_file_system(mapped)?;
         let root = self.root()?;
-        let path = root.inner_path(files[0].path.parent().unwrap_or(&files[0].path));
-        let enter = || {
+        let path = root.inner_path(mapped.path.parent().unwrap_or(&mapped.path));
+        let open = || {
             let directory = root.directory.subdirectory(&path)?;
-            let file =
-                directory.open_file(files[0].path.file_name().unwrap_or_default().as_ref())?;
+            let file = directory.open_file(mapped.path.file_name().unwrap_or_default().as_ref())?;
             let pool_directory = PoolDirectory::new(source, Arc::new(directory), &path)?;
-            Ok::<_, OpenError>(files[0].is(&file).then_some(pool_directory))
+            Ok::<_, OpenError>(mapped.is(&file).then_some(pool_directory))
         };
-        match enter() {
+        match open() {
             Err(error) if error.is(io::ErrorKind::NotFound) => Ok(None),
             outcome => outcome.map_err(|error| self.explain(error, &path.to_string_lossy())),
         }
     }
 
-    /// Its parent, if that is the same program and so will replace it.
-    pub fn master(&self, procfs: &Procfs) -> Option<(u32, Stat)> {
+    /// Returns the worker's parent, if that is the same program and so will replace the worker.
+    pub fn master(&self, source: &Source, procfs: &Procfs) -> Option<(u32, Stat)> {
         let parent = procfs.open(self.stat.parent).ok()?;
         let stat = parent.stat().ok()?;
-        let command_line = parent.command_line(&stat.command);
-        // A master that stays root is closed to us. An orphan's parent is some other program.
-        let is_same = command_line
-            .path
-            .map_or(stat.command == self.stat.command, |it| {
-                Some(it) == self.command_line.path
-            });
-        // Python's `multiprocessing` starts its workers anew where it does not fork them.
-        let is_spawned = self
-            .command_line
-            .arguments
-            .last()
-            .is_some_and(|it| it == "--multiprocessing-fork");
+        // A master that stays root hides its path from us. An orphan's parent is some other program.
+        let is_same = match parent.command_line(&stat.command).path {
+            None => stat.command == self.stat.command,
+            path => path == self.command_line.path,
+        };
+        let is_spawned = source
+            .directory
+            .as_ref()?
+            .is_spawned_by_master(&self.command_line);
         (is_same && (self.stat.is_fork() || is_spawned)).then_some((parent.pid(), stat))
     }
 
@@ -129,17 +132,17 @@ impl ProcessDetails {
             .map_or_else(|problem| problem, |it| runtime.diagnose(&it))
     }
 
-    pub fn look_up(
+    fn look_up(
         &self,
         lookups: &[Lookup],
-        sources: &[&Arc<dyn Source>],
+        sources: &[Arc<Source>],
         maps: &Maps,
     ) -> Vec<(Lookup, String)> {
         let value = |lookup: &Lookup| match lookup {
             Lookup::Variable(name) => self.process.environment_variable(name),
             Lookup::Property(name) => {
                 let runtime_process = self.runtime_process(maps).ok()?;
-                let mut runtimes = sources.iter().filter_map(|source| source.runtime());
+                let mut runtimes = sources.iter().filter_map(|source| source.runtime);
                 runtimes.find_map(|runtime| {
                     // A launcher's options are all known, so what they lack is empty, and is not
                     // looked for in the region.
@@ -157,9 +160,9 @@ impl ProcessDetails {
         lookups.iter().filter_map(entry).collect()
     }
 
-    fn runtime_process<'a>(&'a self, maps: &'a Maps) -> Result<RuntimeProcess<'a>, Problem> {
+    fn runtime_process<'b>(&'b self, maps: &'b Maps) -> Result<RuntimeProcess<'b>, Problem> {
         Ok(RuntimeProcess {
-            process: &self.process,
+            process: self.process,
             credentials: self.credentials,
             command_line: &self.command_line,
             code: &maps.code,
@@ -185,56 +188,58 @@ impl ProcessDetails {
         }
     }
 
-    pub fn into_discovered(
-        self,
-        sources: &[&Arc<dyn Source>],
-        regions: Vec<Region>,
-        problems: Vec<Problem>,
-    ) -> Box<DiscoveredTarget> {
+    /// Describes the process as a target that has no inputs yet.
+    pub fn describe(
+        &self,
+        sources: &[Arc<Source>],
+        lookups: &[Lookup],
+        maps: &Maps,
+    ) -> DiscoveredTarget {
         let command_line = &self.command_line;
+        let executable = command_line.executable.as_str();
         // The arguments of a program that merely embeds a runtime mean nothing to us.
-        let program = (sources.iter().filter_map(|source| source.runtime()))
-            .filter(|runtime| {
-                runtime
-                    .launchers()
-                    .contains(&command_line.executable.as_str())
-            })
-            .find_map(|runtime| runtime.program(command_line))
-            .or_else(|| {
-                sources
-                    .iter()
-                    .find_map(|source| source.pool()?.program(command_line))
-            });
+        let runtimes = sources.iter().filter_map(|source| source.runtime);
+        let mut launched = runtimes.filter(|it| it.launchers().contains(&executable));
+        let mut pools = sources
+            .iter()
+            .filter_map(|source| source.directory.as_ref());
+        let name = (launched.find_map(|it| it.program(command_line)))
+            .or_else(|| pools.find_map(|it| it.program(command_line)));
+        let mut target = bare_target(self.program, name.as_deref().unwrap_or(executable), sources);
+
+        let (info, root) = (&mut target.info, self.root.as_ref().ok());
         let uid = self.process.inner_uid(self.credentials.uid);
-        let root = self.root.ok();
-        let user = root.as_ref().and_then(|root| root.user_name(uid));
-        let path = root
-            .zip(command_line.path.as_ref())
-            .map(|(root, path)| root.inner_path(path));
-        let (placement, cgroups) = self.process.placement();
-        let source_names: Vec<_> = sources.iter().map(|source| source.name()).collect();
-        let info = TargetInfo {
-            executable: Some(path.map_or(command_line.executable.clone(), |it| {
-                it.to_string_lossy().into()
-            })),
-            name: program.unwrap_or(self.command_line.executable),
-            started: crate::os::clock::boot_time()
-                .map(|boot| boot + self.stat.started().as_secs_f64()),
-            fingerprint: procfs::fingerprint(self.process.pid(), &self.stat),
-            uid: Some(self.credentials.uid),
-            pid: Some(self.process.pid()),
-            user: user.or_else(|| Some(uid.to_string())),
-            placement,
-            cgroups,
-            source: source_names.join(","),
-            ..TargetInfo::default()
-        };
-        Box::new(DiscoveredTarget {
-            info,
-            process: Some((self.process, self.stat)),
-            regions,
-            problems,
-            ..DiscoveredTarget::default()
-        })
+        let user = root.and_then(|root| root.user_name(uid));
+        let path = root.zip(command_line.path.as_ref());
+        let path = path.map(|(root, path)| root.inner_path(path).to_string_lossy().into());
+        info.executable = Some(path.unwrap_or_else(|| executable.into()));
+        info.uid = Some(self.credentials.uid);
+        info.user = Some(user.unwrap_or_else(|| uid.to_string()));
+        info.looked_up = self.look_up(lookups, sources, maps);
+        target
+    }
+}
+
+/// Describes a process by what can be read without its memory or its file systems.
+pub fn bare_target(
+    program: &Arc<Program>,
+    name: &str,
+    sources: &[Arc<Source>],
+) -> DiscoveredTarget {
+    let (placement, cgroups) = program.process.placement();
+    let info = TargetInfo {
+        name: name.into(),
+        pid: Some(program.process.pid()),
+        started: program.start_time(),
+        fingerprint: program.fingerprint(),
+        source: Vec::from_iter(sources.iter().map(|it| it.name)).join(","),
+        placement,
+        cgroups,
+        ..TargetInfo::default()
+    };
+    DiscoveredTarget {
+        info,
+        program: Some(Arc::clone(program)),
+        ..DiscoveredTarget::default()
     }
 }

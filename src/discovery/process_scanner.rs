@@ -1,33 +1,30 @@
 //! Keeps track of every process, and announces those that are targets.
+//!
+//! Inspections run on the worker pool. One that is too slow is not waited for: its process is
+//! announced with `timeout` if it is known to be a target, and the answer is used when it comes.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use super::inspect::{Inspection, inspect};
-use super::pool_directory::PoolDirectories;
-use super::pools::Worker;
-use super::tracked_process::{
-    Access, CHECK_PERIOD, GRACE, INSPECTION_PERIOD, MAX_BACKOFF, Target, TrackedProcess, YOUTH,
-};
-use super::{Change, DiscoveredTarget, Location, TargetKey};
+use super::inspect::{Access, Candidate, Inspection, Inspector, unfinished_inspection};
+use super::pool_directory::{PoolDirectories, Worker};
+use super::tracked_process::{GRACE, Target, TrackedProcess};
+use super::{Availability, Change, DiscoveredTarget, Location, TargetKey};
 use crate::model::{Problem, Reason};
-use crate::os::clock;
-use crate::os::{FileId, OpenError};
-use crate::procfs::{self, ExitWatcher, KubeletLogs, Procfs, Stat, Waker};
+use crate::os::{BlockingCall, FileId, clock};
+use crate::procfs::{self, ExitWatcher, KubeletLogs, Program, Stat, Waker};
 use crate::source::Sources;
 
-const TIMEOUT: Duration = Duration::from_secs(1);
+const INSPECTION_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct ProcessScanner {
-    procfs: Procfs,
-    sources: Sources,
-    kubelet: Arc<KubeletLogs>,
+    inspector: Arc<Inspector>,
     exits: ExitWatcher,
     tracked: HashMap<u32, TrackedProcess>,
-    /// Runtimes that have no region yet, and may be about to make one.
-    starting: BTreeSet<u32>,
+    /// The runtimes that may be about to make their region, and the unfinished inspections.
+    follow_ups: BTreeSet<u32>,
     owners: HashMap<FileId, u32>,
     /// Regions whose owner has ended since `take_orphans` was last called.
     orphans: HashSet<FileId>,
@@ -35,29 +32,31 @@ pub struct ProcessScanner {
 }
 
 impl ProcessScanner {
-    pub fn new(procfs: Procfs, sources: Sources, kubelet: KubeletLogs) -> io::Result<Self> {
+    pub fn new(inspector: Inspector) -> io::Result<Self> {
         Ok(Self {
-            procfs,
-            sources,
-            kubelet: Arc::new(kubelet),
+            inspector: Arc::new(inspector),
             exits: ExitWatcher::new()?,
             tracked: HashMap::new(),
-            starting: BTreeSet::new(),
+            follow_ups: BTreeSet::new(),
             owners: HashMap::new(),
             orphans: HashSet::new(),
             pool_directories: PoolDirectories::default(),
         })
     }
 
-    /// The next scan looks at every target again, for what the new configuration wants to know.
+    /// The next pass inspects every target again, for what the new configuration wants to know.
     pub fn reconfigure(&mut self, sources: Sources, kubelet: KubeletLogs) {
-        (self.sources, self.kubelet) = (sources, Arc::new(kubelet));
-        for known in self
-            .tracked
-            .values_mut()
-            .filter(|it| it.target.is_some() || !it.workers.is_empty())
-        {
-            (known.access, known.next_check) = (Access::Unknown, clock::now());
+        let procfs = self.inspector.procfs.clone();
+        self.inspector = Arc::new(Inspector {
+            procfs,
+            sources,
+            kubelet,
+        });
+        for known in self.tracked.values_mut() {
+            if known.target.is_some() || !known.workers.is_empty() {
+                (known.access, known.inspection) = (None, None);
+                known.next_check = clock::now();
+            }
         }
     }
 
@@ -71,22 +70,17 @@ impl ProcessScanner {
         self.exits.waker()
     }
 
-    /// Forgets those that have ended, and returns those whose turn it is: with `is_urgent`, all.
+    /// Forgets the processes that have ended. Returns the pid and inode of those that are due for a
+    /// check, or with `is_urgent` of all.
     pub fn list(
         &mut self,
         is_urgent: bool,
         changes: &mut Vec<Change>,
     ) -> io::Result<Vec<(u32, u64)>> {
-        let mut listing = self.procfs.list()?;
+        let mut listing = self.inspector.procfs.list()?;
         listing.sort_unstable();
         let is_listed = |pid: &u32| listing.binary_search_by_key(pid, |&(pid, _)| pid).is_ok();
-        let ended: Vec<_> = self
-            .tracked
-            .keys()
-            .copied()
-            .filter(|pid| !is_listed(pid))
-            .collect();
-        for pid in ended {
+        for pid in Vec::from_iter(self.tracked.keys().copied().filter(|pid| !is_listed(pid))) {
             self.forget(pid, changes);
         }
         let now = clock::now();
@@ -105,166 +99,168 @@ impl ProcessScanner {
         changes: &mut Vec<Change>,
     ) {
         self.check(pid, is_urgent, changes);
-        self.tracked
-            .entry(pid)
-            .and_modify(|known| known.inode = inode);
+        if let Some(known) = self.tracked.get_mut(&pid) {
+            known.inode = inode;
+        }
     }
 
     pub fn check(&mut self, pid: u32, is_urgent: bool, changes: &mut Vec<Change>) {
-        let stat = match self.procfs.stat(pid) {
+        let stat = match self.inspector.procfs.stat(pid) {
             Ok(stat) => stat,
             Err(error) if procfs::is_gone(&error) => return self.forget(pid, changes),
             Err(error) => return tracing::debug!(pid, %error, "cannot check a process"),
         };
         let mut age = clock::since_boot().saturating_sub(stat.started());
-        if let Some(known) = self.tracked.get(&pid)
-            && (stat.is_dying() || !stat.runs_same_program(&known.stat))
+        if self
+            .tracked
+            .get(&pid)
+            .is_some_and(|it| !it.continues_in(&stat))
         {
             self.forget(pid, changes);
             age = Duration::ZERO;
         }
-        let known =
-            (self.tracked.entry(pid)).or_insert_with(|| TrackedProcess::new(stat.clone(), age));
-        if !known.is_younger_than(YOUTH) || stat.is_dying() {
-            let period = if stat.is_kernel_thread() { 100 } else { 1 } * CHECK_PERIOD;
-            known.next_check = clock::now() + period;
+        let entry = self.tracked.entry(pid);
+        let known = entry.or_insert_with(|| TrackedProcess::new(stat.clone(), age));
+        known.note_check(&stat);
+        let mut timeout = Duration::ZERO;
+        if known.inspection.is_none() && known.needs_inspection(&stat, is_urgent) {
+            if let Err(error) = start_inspection(&self.inspector, known, pid, stat) {
+                return tracing::debug!(pid, %error, "cannot inspect a process");
+            }
+            if !known.is_slow {
+                timeout = INSPECTION_TIMEOUT;
+            }
         }
-        if known.needs_inspection(&stat, is_urgent)
-            && let Err(error) = self.inspect_process(pid, stat, changes)
-        {
-            tracing::debug!(pid, %error, "cannot look at a process");
+        self.finish_inspection(pid, timeout, changes);
+    }
+
+    fn finish_inspection(&mut self, pid: u32, timeout: Duration, changes: &mut Vec<Change>) {
+        let Some(known) = self.tracked.get_mut(&pid) else {
+            return;
+        };
+        let Some((candidate, mut call)) = known.inspection.take() else {
+            return;
+        };
+        match call.wait(timeout) {
+            Some(Ok(Ok(inspection))) => self.apply_inspection(&candidate, inspection, changes),
+            Some(Ok(Err(error))) => tracing::debug!(pid, %error, "cannot inspect a process"),
+            // The panic is in the log, and the next inspection waits for its usual time.
+            Some(Err(_)) => known.note_inspection(Access::Open, &candidate.stat),
+            None => {
+                (known.inspection, known.is_slow) = (Some((Arc::clone(&candidate), call)), true);
+                self.follow_ups.insert(pid);
+                if known.target.is_none()
+                    && !self.is_copy_of_target(&candidate.stat)
+                    && let Some(target) = self.inspector.unfinished_target(&candidate)
+                {
+                    self.announce(&candidate.program, target, changes);
+                }
+            }
         }
     }
 
-    fn inspect_process(
+    fn apply_inspection(
         &mut self,
-        pid: u32,
-        stat: Stat,
+        candidate: &Candidate,
+        inspection: Inspection,
         changes: &mut Vec<Change>,
-    ) -> io::Result<()> {
-        // Between fork and exec, a child looks like a runtime without a region.
-        let parent = self.tracked.get(&stat.parent).filter(|_| stat.is_fork());
-        let is_copy_of_target = parent.is_some_and(|parent| parent.target.is_some());
-        let Some(known) = self.tracked.get_mut(&pid) else {
-            return Ok(());
-        };
-        let (process, regions) = match &known.target {
-            Some(target) => (Arc::clone(&target.process), target.regions.clone()),
-            None => (Arc::new(self.procfs.open(pid)?), Vec::new()),
-        };
-        let has_regions = !regions.is_empty();
-        let (sources, stat_now) = (self.sources.clone(), stat.clone());
-        let kubelet = Arc::clone(&self.kubelet);
-        let same_process = Arc::clone(&process);
-        let procfs = self.procfs.clone();
-        let job = move || {
-            let (mut inspection, mut workers) =
-                inspect(&procfs, process, stat_now, &sources, &regions)?;
-            if let Inspection::Target(discovered) | Inspection::Denied(_, Some(discovered)) =
-                &mut inspection
-            {
-                kubelet.name(&mut discovered.info.placement);
-            }
-            workers
-                .iter_mut()
-                .for_each(|it| kubelet.name(&mut it.info.placement));
-            io::Result::Ok((inspection, workers))
-        };
-        let (mut inspection, workers) = known.blocking_call.run(TIMEOUT, job)??;
-        let admitted = workers.into_iter().filter_map(|mut worker| {
-            let Err(refusal) = self.pool_directories.admit(&mut worker) else {
-                return Some(worker);
-            };
-            if let Inspection::Unrelated = inspection {
-                inspection = Inspection::Target(Box::new(DiscoveredTarget {
-                    info: worker.info,
-                    process: Some((Arc::clone(&same_process), stat.clone())),
-                    ..DiscoveredTarget::default()
-                }));
-            }
-            if let Inspection::Target(discovered) = &mut inspection {
-                discovered.problems.push(refusal);
-            }
-            None
-        });
-        known.workers = admitted.collect();
-
-        let (access, discovered) = match inspection {
-            Inspection::Unrelated => (Access::Open, None),
-            Inspection::ForkedChild => (Access::ForkedChild, None),
-            Inspection::Target(discovered) => (Access::Open, Some(discovered)),
-            Inspection::Denied(credentials, discovered) => {
-                (Access::Denied(credentials), discovered)
-            }
-        };
+    ) {
+        let Inspection {
+            mut access,
+            mut target,
+            workers,
+        } = inspection;
+        let (program, pid) = (&candidate.program, candidate.program.process.pid());
         let is_denied = matches!(access, Access::Denied(_));
-        known.next_inspection = clock::now() + INSPECTION_PERIOD * (1 << known.denials);
-        known.denials = if is_denied {
-            MAX_BACKOFF.min(known.denials + 1)
-        } else {
-            0
+        let has_no_region = target
+            .as_ref()
+            .is_some_and(|it| it.regions().next().is_none());
+        if has_no_region && self.is_copy_of_target(&candidate.stat) {
+            (access, target) = (Access::ForkedChild, None);
+        }
+        let Some(known) = self.tracked.get_mut(&pid) else {
+            return;
         };
-        (known.access, known.stat) = (access, stat);
-        match discovered {
-            // A process that has dropped privileges is closed to us, but its open regions are not.
-            _ if is_denied && has_regions => {}
-            Some(discovered) if is_copy_of_target && discovered.regions.is_empty() => {
-                known.access = Access::ForkedChild;
+        known.workers.clear();
+        for mut worker in workers {
+            match self.pool_directories.admit(&mut worker) {
+                Ok(()) => known.workers.push(worker),
+                Err(refusal) => {
+                    let target = target.get_or_insert_with(|| DiscoveredTarget {
+                        info: worker.info,
+                        program: Some(Arc::clone(program)),
+                        ..DiscoveredTarget::default()
+                    });
+                    target.problems.push(refusal);
+                }
             }
-            Some(discovered) => self.announce(pid, discovered, changes),
+        }
+        known.note_inspection(access, &candidate.stat);
+        // A file system that did not answer is tried again at the next check.
+        let mut problems = target.iter().flat_map(|it| &it.problems);
+        if problems.any(|it| it.reason == Reason::Timeout) {
+            known.access = None;
+        }
+        match target {
+            // A process that has dropped privileges is closed to us, but its open inputs are not.
+            _ if is_denied && !candidate.known.is_empty() => {}
+            Some(target) => self.announce(program, target, changes),
             None => self.retire(pid, changes),
         }
-        Ok(())
+    }
+
+    /// Between fork and exec, a target's child looks like a runtime without a region.
+    fn is_copy_of_target(&self, stat: &Stat) -> bool {
+        let parent = self.tracked.get(&stat.parent);
+        stat.is_fork() && parent.is_some_and(|parent| parent.target.is_some())
     }
 
     fn announce(
         &mut self,
-        pid: u32,
-        mut discovered: Box<DiscoveredTarget>,
+        program: &Arc<Program>,
+        mut discovered: DiscoveredTarget,
         changes: &mut Vec<Change>,
     ) {
+        let pid = program.process.pid();
         let previous = self.take_target(pid);
-        let (Some(known), Some((process, stat))) =
-            (self.tracked.get_mut(&pid), &discovered.process)
-        else {
+        let Some(known) = self.tracked.get_mut(&pid) else {
             return;
         };
-        discovered.regions.retain(|region| {
-            let owner = *self.owners.entry(region.file.id()).or_insert(pid);
-            if owner != pid {
-                discovered.problems.push(Problem::new(
+        for input in std::mem::take(&mut discovered.inputs) {
+            let file = input.region().map(|it| it.file.id());
+            match file.map(|id| *self.owners.entry(id).or_insert(pid)) {
+                Some(owner) if owner != pid => discovered.problems.push(Problem::new(
                     Reason::UnusableDirectory,
                     format!(
                         "process {owner} has the same pid in its own namespace, and the same file"
                     ),
                     "give each container its own /tmp and /dev/shm",
-                ));
+                )),
+                _ => discovered.inputs.push(input),
             }
-            owner == pid
-        });
-        discovered.quiet_until = known.started.map(|started| started + GRACE);
-        if discovered.regions.is_empty() && known.is_younger_than(GRACE) {
-            self.starting.insert(pid);
+        }
+        let grace_end = known.started.map(|started| started + GRACE);
+        discovered.availability = Availability::Readable { grace_end };
+        if discovered.inputs.is_empty() && known.is_younger_than(GRACE) {
+            self.follow_ups.insert(pid);
         }
         let key = TargetKey {
-            born: stat.started(),
-            place: Location::Process(pid),
+            created: program.started,
+            location: Location::Process(pid),
         };
-        let placement = &discovered.info.placement;
+        let discovered = Arc::new(discovered);
         known.target = Some(Target {
             key: key.clone(),
-            process: Arc::clone(process),
-            regions: discovered.regions.clone(),
-            is_unnamed: placement.pod_uid.is_some() && placement.container_name().is_none(),
-            _exit: previous.map_or_else(|| self.exits.watch(pid), |target| target._exit),
+            program: Arc::clone(program),
+            discovered: Arc::clone(&discovered),
+            exit_watch: previous.map_or_else(|| self.exits.watch(pid), |it| it.exit_watch),
         });
         changes.push(Change::Found(key, discovered));
     }
 
     fn take_target(&mut self, pid: u32) -> Option<Target> {
         let target = self.tracked.get_mut(&pid)?.target.take()?;
-        self.starting.remove(&pid);
-        for region in &target.regions {
+        for region in target.discovered.regions() {
             self.owners.remove(&region.file.id());
             self.orphans.insert(region.file.id());
         }
@@ -281,23 +277,23 @@ impl ProcessScanner {
         changes.extend(refused.map(Change::Gone));
     }
 
-    /// Lets go of all that is open of a target, until it is admitted or ends.
+    /// Closes all that is open of a target, until it is admitted or ends.
     pub fn refuse(&mut self, pid: u32) {
-        if let Some(Target { key, regions, .. }) = self.take_target(pid) {
-            regions
-                .iter()
-                .for_each(|it| _ = self.orphans.remove(&it.file.id()));
-            self.tracked
-                .entry(pid)
-                .and_modify(|known| known.refused_as = Some(key));
+        if let Some(target) = self.take_target(pid)
+            && let Some(known) = self.tracked.get_mut(&pid)
+        {
+            for region in target.discovered.regions() {
+                self.orphans.remove(&region.file.id());
+            }
+            (known.refused_as, known.inspection) = (Some(target.key), None);
         }
     }
 
-    /// Finds a refused target anew, or else has it gone.
+    /// Reports a refused target as gone, and finds it anew if it still is one.
     pub fn admit(&mut self, pid: u32, changes: &mut Vec<Change>) {
         if let Some(known) = self.tracked.get_mut(&pid) {
             changes.extend(known.refused_as.take().map(Change::Gone));
-            known.access = Access::Unknown;
+            known.access = None;
             self.check(pid, true, changes);
         }
     }
@@ -312,17 +308,28 @@ impl ProcessScanner {
         }
     }
 
-    pub fn has_starting_runtimes(&self) -> bool {
-        !self.starting.is_empty()
+    pub fn needs_follow_up(&self) -> bool {
+        !self.follow_ups.is_empty()
     }
 
     pub fn follow_up(&mut self, changes: &mut Vec<Change>) {
-        for pid in self.starting.clone() {
-            self.check(pid, false, changes);
+        for pid in std::mem::take(&mut self.follow_ups) {
+            let Some(known) = self.tracked.get(&pid) else {
+                continue;
+            };
+            let has_no_inputs = known
+                .target
+                .iter()
+                .any(|it| it.discovered.inputs.is_empty());
+            if known.inspection.is_some() {
+                self.finish_inspection(pid, Duration::ZERO, changes);
+            } else if has_no_inputs {
+                if known.is_younger_than(GRACE) {
+                    self.follow_ups.insert(pid);
+                }
+                self.check(pid, false, changes);
+            }
         }
-        let is_new = |known: &TrackedProcess| known.is_younger_than(GRACE);
-        self.starting
-            .retain(|pid| self.tracked.get(pid).is_some_and(is_new));
     }
 
     pub fn owns(&self, file: FileId) -> bool {
@@ -333,12 +340,13 @@ impl ProcessScanner {
         std::mem::take(&mut self.orphans)
     }
 
-    /// What the processes that are closed to us call themselves. Any may be writing a region.
+    /// The pids, in their own namespaces, of the processes whose mappings we may not read. Any of
+    /// them may be writing a region.
     pub fn denied_inner_pids(&self) -> impl Iterator<Item = u32> {
         self.tracked
             .values()
             .filter_map(|known| match known.access {
-                Access::Denied(credentials) => Some(credentials.inner_pid),
+                Some(Access::Denied(credentials)) => Some(credentials.inner_pid),
                 _ => None,
             })
     }
@@ -348,32 +356,64 @@ impl ProcessScanner {
         (self.tracked.len(), self.denied_inner_pids().count())
     }
 
-    /// `None` if there is no such process.
+    /// Explains why a process is no target. Returns `None` if there is no such process.
     pub fn why_not(&self, pid: u32) -> Option<Problem> {
         let known = self.tracked.get(&pid)?;
-        let no_region = |cause, remedy| Problem::new(Reason::NoRegion, cause, remedy);
-        Some(match known.access {
-            Access::Denied(credentials) => credentials.denial("the process's mappings"),
-            _ if !known.workers.is_empty() => Problem::new(
-                Reason::NoRegion,
-                format!(
-                    "it is a worker, and its directory {} is the target",
-                    known.workers[0].pool_directory.path.display()
-                ),
-                "look for that path in the whole list",
-            ),
-            Access::ForkedChild => no_region(
+        let no_region =
+            |cause: &str, remedy| Problem::new(Reason::NoRegion, cause.to_owned(), remedy);
+        Some(match (known.access, known.workers.first()) {
+            (Some(Access::Denied(credentials)), _) => credentials.denial("the process's mappings"),
+            (_, Some(worker)) => {
+                let path = worker.pool_directory.path.display();
+                no_region(
+                    &format!("it is a worker, and its directory {path} is the target"),
+                    "look for that path in the whole list",
+                )
+            }
+            (Some(Access::ForkedChild), _) => no_region(
                 "it is a forked copy of a runtime, whose region belongs to the original",
                 "look at its parent",
             ),
             _ if known.stat.is_dying() => no_region("it has ended", "nothing to do"),
-            Access::Unknown if !known.stat.is_kernel_thread() => {
-                OpenError::Io(io::ErrorKind::TimedOut.into()).into_problem("the process's mappings")
+            (None, _) if !known.stat.is_kernel_thread() => unfinished_inspection(),
+            _ => {
+                let sources = &self.inspector.sources;
+                let runtimes = sources.list_runtimes(" nor ", |it| it.name().into());
+                no_region(
+                    &format!("it has mapped no region, and holds neither {runtimes}"),
+                    "if it starts one, look at that child process; other programs can publish with shm-counters",
+                )
             }
-            _ => no_region(
-                "it has mapped no region, and holds neither a JVM nor Mono",
-                "if it starts one, look at that child process; other programs can publish with shm-counters",
-            ),
         })
     }
+}
+
+fn start_inspection(
+    inspector: &Arc<Inspector>,
+    known: &mut TrackedProcess,
+    pid: u32,
+    stat: Stat,
+) -> io::Result<()> {
+    let (program, inputs) = match &known.target {
+        Some(target) => (
+            Arc::clone(&target.program),
+            target.discovered.inputs.clone(),
+        ),
+        None => {
+            let program = Program::new(inspector.procfs.open(pid)?, stat.clone());
+            (Arc::new(program), Vec::new())
+        }
+    };
+    let queue = program.process.queue();
+    let candidate = Arc::new(Candidate {
+        program,
+        stat,
+        known: inputs,
+        sources: OnceLock::new(),
+    });
+    let (inspector, shared) = (Arc::clone(inspector), Arc::clone(&candidate));
+    let mut call = BlockingCall::default();
+    call.start(queue, move || inspector.inspect(&shared));
+    known.inspection = Some((candidate, call));
+    Ok(())
 }

@@ -1,16 +1,16 @@
-//! Files named on the command line. Nothing here asks `/proc`.
+//! Opens the files that are named on the command line. Nothing here asks `/proc`.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::DiscoveredTarget;
 use super::pool_directory::PoolDirectory;
-use super::{DiscoveredTarget, Region};
 use crate::model::{Problem, Reason};
 use crate::os::{Directory, ForeignFile, OpenError};
-use crate::source::{HEAD_LENGTH, Sources, Writer};
+use crate::source::{HEAD_LENGTH, Input, Origin, Region, Source, Sources, WorkerDirectory, Writer};
 
-/// `path` itself, or for a directory the regions in it and in its `hsperfdata_*` directories, and
-/// itself if workers have written to it.
+/// Returns `path` itself if it is a file. For a directory it returns the regions in it and in its
+/// runtimes' subdirectories, and the directory itself if it is a pool.
 pub fn saved_files(path: &Path, sources: &Sources) -> Result<Vec<PathBuf>, Problem> {
     let list = |directory: &Path| -> Result<Vec<_>, Problem> {
         let entries = directory.read_dir();
@@ -43,37 +43,59 @@ pub fn saved_files(path: &Path, sources: &Sources) -> Result<Vec<PathBuf>, Probl
     Ok(files)
 }
 
-/// A finding with one region, or with an inlet.
+/// Opens a region, one file of a pool, a device's log, or a whole pool.
 pub fn open_saved(path: &Path, sources: &Sources) -> Result<DiscoveredTarget, Problem> {
     open_region(path, sources).or_else(|problem| {
-        let by_file = || {
-            let mut sources_in_turn = sources
-                .iter()
-                .filter(|_| problem.reason == Reason::UnknownFormat);
-            let (source, inlet) = sources_in_turn
-                .find_map(|it| Some((it, it.open_saved(path, &sources.options)?)))?;
-            Some(DiscoveredTarget {
-                inlet: Some(inlet),
-                ..DiscoveredTarget::at_path(path.into(), Some(source))
-            })
+        let target = match problem.reason {
+            Reason::UnknownFormat => {
+                open_worker_file(path, sources).or_else(|| open_log(path, sources))
+            }
+            _ => open_pool(path, sources),
         };
-        by_file()
-            .or_else(|| open_pool(path, sources))
-            .ok_or(problem)
+        target.ok_or(problem)
     })
+}
+
+fn target_of(path: &Path, source: &Arc<Source>, origin: Origin) -> DiscoveredTarget {
+    DiscoveredTarget {
+        inputs: vec![Input::new(source, origin)],
+        ..DiscoveredTarget::at_path(path.into(), Some(source))
+    }
+}
+
+fn open_log(path: &Path, sources: &Sources) -> Option<DiscoveredTarget> {
+    sources.iter().find_map(|source| {
+        let log = source.device.as_ref()?.open_log(path)?;
+        Some(target_of(path, source, Origin::Device(log)))
+    })
+}
+
+fn open_worker_file(path: &Path, sources: &Sources) -> Option<DiscoveredTarget> {
+    let (name, parent) = (path.file_name()?, Path::new(".").join(path.parent()?));
+    let source = sources.source_of_worker_file(name)?;
+    let directory = Arc::new(Directory::open_at(rustix::fs::CWD, &parent).ok()?);
+    let directory = WorkerDirectory {
+        only: Some(name.into()),
+        ..PoolDirectory::new(source, directory, &parent)
+            .ok()?
+            .for_reading(None)
+    };
+    Some(target_of(
+        path,
+        source,
+        Origin::Directory(Arc::new(directory)),
+    ))
 }
 
 fn open_pool(path: &Path, sources: &Sources) -> Option<DiscoveredTarget> {
     let directory = Directory::open_at(rustix::fs::CWD, path).ok()?;
-    let source = directory
-        .names(Path::new("."))
-        .ok()?
-        .find_map(|name| sources.source_of_worker_file(&name))?;
-    let pool_directory = PoolDirectory::new(source, Arc::new(directory), path).ok()?;
+    let mut entries = directory.entries(Path::new(".")).ok()?;
+    let source = entries.find_map(|entry| sources.source_of_worker_file(&entry.ok()?.0))?;
+    let pool = PoolDirectory::new(source, Arc::new(directory), path).ok()?;
+    let origin = Origin::Directory(Arc::new(pool.for_reading(None)));
     Some(DiscoveredTarget {
-        inlet: Some(pool_directory.open(None, &sources.options)?),
-        info: pool_directory.info(None),
-        ..DiscoveredTarget::default()
+        info: pool.info(None),
+        ..target_of(path, source, origin)
     })
 }
 
@@ -91,17 +113,11 @@ fn open_region(path: &Path, sources: &Sources) -> Result<DiscoveredTarget, Probl
         let cause = match head.len() {
             0 => "the file is empty".into(),
             length @ ..16 => format!("the file ends after {length} bytes, before any header would"),
-            _ => "the file has the header of no known format, and no line of an Xtensa console"
+            _ => "the file has the header of no known format, and no line of a known device's console"
                 .to_owned(),
         };
         return Err(Problem::at(0, Reason::UnknownFormat, cause));
     };
-    let mut discovered = DiscoveredTarget::at_path(path.into(), Some(source));
-    discovered.regions.push(Region {
-        source: Arc::clone(source),
-        file: Arc::new(file),
-        writer: Writer::Saved,
-        mapped: None,
-    });
-    Ok(discovered)
+    let region = Region::of_file(file, Writer::Saved);
+    Ok(target_of(path, source, Origin::File(region)))
 }

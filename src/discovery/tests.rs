@@ -1,11 +1,14 @@
 //! Discovery on a fake host, with a fake clock.
 
+use std::fs;
 use std::num::NonZeroUsize;
+use std::os::unix::fs::symlink;
 
-use super::{Change, Discovery, Location, Settings};
+use super::{Availability, Change, Discovery, Location, Settings};
 use crate::os::clock::fake::advance;
 use crate::procfs::testing::{FakeHost, FakeProcess};
-use crate::source::{ReaderOptions, Sources};
+use crate::source::testing::Script;
+use crate::source::{ReaderOptions, Source, Sources};
 
 const REGION: &[u8] = include_bytes!("../../tests/fixtures/native/v1-c.bin");
 const NOTHING: [&str; 0] = [];
@@ -55,10 +58,20 @@ impl Fixture {
         self.discovery.pass(&mut changes).unwrap();
         changes.iter().map(describe).collect()
     }
+
+    /// Waits, without a pass, until something changes.
+    fn await_change(&mut self) -> Vec<String> {
+        let mut changes = Vec::new();
+        while changes.is_empty() {
+            self.discovery.wait(&mut changes);
+        }
+        changes.iter().map(describe).collect()
+    }
 }
 
 fn describe(change: &Change) -> String {
-    let place = match &change.key().place {
+    let (Change::Found(key, _) | Change::Gone(key)) = change;
+    let place = match &key.location {
         Location::Process(pid) => (pid % 1000).to_string(),
         Location::Path(path) => path.file_name().unwrap().display().to_string(),
         Location::Pool(_) => "pool".into(),
@@ -68,8 +81,11 @@ fn describe(change: &Change) -> String {
         return format!("{place} gone");
     };
     let mut words = vec![&*place, &target.info.name];
-    words.extend(target.is_refused.then_some("refused"));
-    words.extend(target.is_stale.then_some("stale"));
+    match target.availability {
+        Availability::Readable { .. } => {}
+        Availability::Stale => words.push("stale"),
+        Availability::OverTargetLimit => words.push("refused"),
+    }
     words.extend(target.problems.iter().map(|it| it.reason.as_str()));
     words.join(" ")
 }
@@ -219,4 +235,92 @@ fn a_listed_file_is_its_writers_and_is_stale_once_that_has_ended() {
         fixture.pass_after(2.0),
         ["shm_counters.7 native liveness_unknown"]
     );
+}
+
+#[test]
+fn a_slow_inspection_shows_as_a_timeout_and_its_late_answer_is_used() {
+    let mut fixture = Fixture::new();
+    let slow = fixture.start_with_region("java", 0);
+    let maps = fs::read(slow.path("maps")).unwrap();
+    fs::remove_file(slow.path("maps")).unwrap();
+    rustix::fs::mkfifoat(rustix::fs::CWD, slow.path("maps"), rustix::fs::Mode::RWXU).unwrap();
+    assert_eq!(fixture.pass_after(0.0), ["1 java timeout"]);
+    let _other = fixture.start_with_region("shop", 0);
+    assert_eq!(fixture.pass_after(2.0), ["2 shop"]);
+    fs::write(slow.path("maps"), maps).unwrap();
+    assert_eq!(fixture.await_change(), ["1 java"]);
+}
+
+#[test]
+fn a_target_that_renames_itself_and_then_hides_its_addresses_is_still_the_same() {
+    let mut fixture = Fixture::new();
+    let mut process = fixture.start_with_region("shop", 0);
+    assert_eq!(fixture.pass_after(60.0), ["1 shop"]);
+    process.command = "shop: master".into();
+    process.write();
+    assert_eq!(fixture.pass_after(6.0), NOTHING);
+    process.stack = 0;
+    process.load_library("libc.so");
+    assert_eq!(fixture.pass_after(6.0), NOTHING);
+    process.exec("other");
+    process.stack = 0;
+    process.write();
+    assert_eq!(fixture.pass_after(6.0), ["1 gone"]);
+}
+
+#[test]
+fn a_listing_that_fails_midway_loses_no_target() {
+    let mut link = Default::default();
+    let mut fixture = Fixture::with(|host, settings, _| {
+        let file = host.file("real/shm_counters.7", REGION);
+        link = file.parent().unwrap().with_file_name("listed");
+        symlink("real", &link).unwrap();
+        settings.directories = vec![link.clone()];
+    });
+    let point_at = |path: &str| {
+        fs::remove_file(&link).unwrap();
+        symlink(path, &link).unwrap();
+    };
+    assert_eq!(
+        fixture.pass_after(0.0),
+        ["shm_counters.7 native liveness_unknown"]
+    );
+
+    // This directory of a zombie can be opened, but reading its entries fails.
+    let mut child = std::process::Command::new("true").spawn().unwrap();
+    let options = rustix::process::WaitIdOptions::EXITED | rustix::process::WaitIdOptions::NOWAIT;
+    let pid = rustix::process::Pid::from_child(&child);
+    rustix::process::waitid(rustix::process::WaitId::Pid(pid), options).unwrap();
+    point_at(&format!("/proc/{}/net", child.id()));
+    let changes = fixture.pass_after(2.0);
+    child.wait().unwrap();
+    assert!(
+        matches!(&changes[..], [only] if only.ends_with("listed read_failed")),
+        "{changes:?}"
+    );
+    point_at("real");
+    assert_eq!(fixture.pass_after(2.0), ["listed gone"]);
+}
+
+#[test]
+fn a_source_that_reads_memory_makes_a_target_of_a_process_without_a_file() {
+    let source = Source {
+        memory: Some(Box::new(Script::default())),
+        ..Source::named("script")
+    };
+    let sources = Sources::of(vec![source], ReaderOptions::default());
+    let mut host = FakeHost::new();
+    let mut discovery = Discovery::new(host.procfs(), &Settings::default(), &sources).unwrap();
+    host.start("other");
+    host.start("shop").load_library("libscript.so");
+    let mut changes = Vec::new();
+    discovery.pass(&mut changes).unwrap();
+    let [Change::Found(_, target)] = &changes[..] else {
+        panic!("expected one target");
+    };
+    assert_eq!(
+        (&*target.info.name, &*target.info.source),
+        ("shop", "script")
+    );
+    assert!(sources.open(&target.inputs[0]).is_some());
 }

@@ -1,62 +1,55 @@
-//! What is known of one process, and when it deserves a look.
+//! What is known of one process, and when it is due for a check or an inspection.
 //!
-//! A *check* reads `stat`, in about 15 µs. A *look* reads `maps`, which costs ten to a hundred
-//! times more and is skipped if the check shows that nothing can have been mapped.
+//! A *check* reads `stat`, in about 15 µs. An *inspection* reads `maps`, which costs ten to a hundred
+//! times more, and is skipped if the check shows that nothing can have been mapped.
 
+use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::pools::Worker;
-use super::{Region, TargetKey};
-use crate::os::BlockingCall;
-use crate::os::clock;
-use crate::procfs::{Credentials, ExitWatch, Process, Stat};
+use super::inspect::{Access, Candidate, Inspection};
+use super::pool_directory::Worker;
+use super::{DiscoveredTarget, TargetKey};
+use crate::os::{BlockingCall, clock};
+use crate::procfs::{ExitWatch, Program, Stat};
 
-/// A program this young is checked and looked at in every pass.
-pub const YOUTH: Duration = Duration::from_secs(10);
+/// A program younger than this is checked and inspected in every pass.
+const YOUNG_AGE: Duration = Duration::from_secs(10);
 /// How long a runtime may take to make its region before it counts as down.
 pub const GRACE: Duration = Duration::from_secs(3);
 /// With passes two seconds apart, an `exec` shows within 8 s and a late mapping within 48 s.
-pub const CHECK_PERIOD: Duration = Duration::from_secs(6);
+const CHECK_PERIOD: Duration = Duration::from_secs(6);
 pub const INSPECTION_PERIOD: Duration = Duration::from_secs(40);
-/// Each denial in a row doubles the period, this many times: security modules log them all.
-pub const MAX_BACKOFF: u32 = 4;
+/// Each denial in a row doubles the period, up to this many times, since security modules log them.
+const MAX_BACKOFF: u32 = 4;
 
 pub struct TrackedProcess {
-    /// Of its directory in `/proc`.
+    /// The inode of its directory in `/proc`, which changes if the pid is reused.
     pub inode: u64,
-    /// As of the last look.
+    /// Its `stat` at the last inspection.
     pub stat: Stat,
-    /// When it started this program, as nearly as we know. `None` if that was long ago.
+    /// When it started this program, as nearly as we know. It is `None` if that was long ago.
     pub started: Option<Instant>,
     pub next_check: Instant,
-    pub next_inspection: Instant,
-    pub denials: u32,
-    pub access: Access,
+    next_inspection: Instant,
+    denials: u32,
+    /// What the last inspection found. With `None`, the next check inspects it.
+    pub access: Option<Access>,
     pub target: Option<Target>,
-    /// Its part in each directory that it writes to.
     pub workers: Vec<Worker>,
-    /// It is past the limit on targets, and is not looked at meanwhile.
+    /// While it is past the limit on targets it is not inspected, and this is its key.
     pub refused_as: Option<TargetKey>,
-    pub blocking_call: BlockingCall,
-}
-
-/// What the last look showed.
-#[derive(Clone, Copy)]
-pub enum Access {
-    Unknown,
-    Open,
-    ForkedChild,
-    Denied(Credentials),
+    /// The inspection that is under way.
+    pub inspection: Option<(Arc<Candidate>, BlockingCall<io::Result<Inspection>>)>,
+    /// Whether an inspection has outlasted its timeout, so that waiting for the next is useless.
+    pub is_slow: bool,
 }
 
 pub struct Target {
     pub key: TargetKey,
-    pub process: Arc<Process>,
-    pub regions: Vec<Region>,
-    /// It is in a pod, and the kubelet's directories have not told its names yet.
-    pub is_unnamed: bool,
-    pub _exit: Option<ExitWatch>,
+    pub program: Arc<Program>,
+    pub discovered: Arc<DiscoveredTarget>,
+    pub exit_watch: Option<ExitWatch>,
 }
 
 impl TrackedProcess {
@@ -65,15 +58,24 @@ impl TrackedProcess {
         Self {
             inode: 0,
             stat,
-            started: now.checked_sub(age).filter(|_| age < YOUTH),
+            started: now.checked_sub(age).filter(|_| age < YOUNG_AGE),
             next_check: now,
             next_inspection: now,
             denials: 0,
-            access: Access::Unknown,
+            access: None,
             target: None,
             workers: Vec::new(),
             refused_as: None,
-            blocking_call: BlockingCall::default(),
+            inspection: None,
+            is_slow: false,
+        }
+    }
+
+    /// Whether `stat` is still that of the program that was seen before.
+    pub fn continues_in(&self, stat: &Stat) -> bool {
+        match &self.target {
+            Some(target) => target.program.observe(Some(stat)),
+            None => stat.continues(&self.stat),
         }
     }
 
@@ -82,26 +84,48 @@ impl TrackedProcess {
             .is_some_and(|started| clock::since(started) < age)
     }
 
+    pub fn note_check(&mut self, stat: &Stat) {
+        if !self.is_younger_than(YOUNG_AGE) || stat.is_dying() {
+            let period = if stat.is_kernel_thread() { 100 } else { 1 } * CHECK_PERIOD;
+            self.next_check = clock::now() + period;
+        }
+    }
+
+    pub fn note_inspection(&mut self, access: Access, stat: &Stat) {
+        self.next_inspection = clock::now() + INSPECTION_PERIOD * (1 << self.denials);
+        self.denials = match access {
+            Access::Denied(_) => MAX_BACKOFF.min(self.denials + 1),
+            _ => 0,
+        };
+        (self.access, self.stat) = (Some(access), stat.clone());
+    }
+
+    /// `is_urgent` says that a new region has appeared in a listed directory.
     pub fn needs_inspection(&self, stat: &Stat, is_urgent: bool) -> bool {
         let is_due = clock::now() >= self.next_inspection;
-        let is_hot = is_urgent || self.is_younger_than(YOUTH);
-        let has_moved = stat.may_have_mapped_since(&self.stat);
+        let is_likely_to_change = is_urgent || self.is_younger_than(YOUNG_AGE);
         match (self.access, &self.target) {
             _ if stat.is_kernel_thread() || stat.is_dying() || self.refused_as.is_some() => false,
-            (Access::Unknown, _) => true,
-            (Access::Denied(_), _) => is_due,
+            (None, _) => true,
+            (Some(Access::Denied(_)), _) => is_due,
             (_, Some(target)) if target.has_lost_a_region() => true,
             // What kept its region from us may have passed.
-            (_, Some(target)) if target.regions.is_empty() && is_due => true,
-            (_, Some(target)) if target.is_unnamed && (is_due || is_hot) => true,
-            _ => has_moved && (is_due || is_hot),
+            (_, Some(target)) if target.discovered.inputs.is_empty() && is_due => true,
+            (_, Some(target)) if target.lacks_pod_names() => is_due || is_likely_to_change,
+            _ => stat.may_have_mapped_since(&self.stat) && (is_due || is_likely_to_change),
         }
     }
 }
 
 impl Target {
-    pub fn has_lost_a_region(&self) -> bool {
-        let mut mappings = self.regions.iter().flat_map(|region| &region.mapped);
-        !mappings.all(|mapped| self.process.still_maps(mapped))
+    fn has_lost_a_region(&self) -> bool {
+        let mut mappings = self.discovered.regions().flat_map(|region| &region.mapped);
+        !mappings.all(|mapped| self.program.process.still_maps(mapped))
+    }
+
+    /// Whether it is in a pod whose names the kubelet's directories have not told yet.
+    fn lacks_pod_names(&self) -> bool {
+        let placement = &self.discovered.info.placement;
+        placement.pod_uid.is_some() && placement.container_name().is_none()
     }
 }

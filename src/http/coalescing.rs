@@ -1,4 +1,4 @@
-//! Requests that wait together get one answer. None gets an answer that was begun before it came.
+//! Lets equal requests that wait together share one answer. None gets an answer that was begun before it came.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-/// For each question, the group whose answer has not been begun.
+/// For each request, the group whose answer has not been begun.
 pub struct Coalescer<Q, A>(Mutex<HashMap<Q, Weak<Group<A>>>>);
 
 pub struct Group<A> {
@@ -22,16 +22,16 @@ impl<Q, A> Default for Coalescer<Q, A> {
 }
 
 impl<Q: Eq + Hash, A> Coalescer<Q, A> {
-    pub fn join(&self, question: Q) -> Arc<Group<A>> {
+    pub fn join(&self, request: Q) -> Arc<Group<A>> {
         let mut open = self.0.lock();
         open.retain(|_, group| group.upgrade().is_some_and(|it| !*it.has_started.lock()));
-        let place = open.entry(question).or_default();
-        place.upgrade().unwrap_or_else(|| {
+        let entry = open.entry(request).or_default();
+        entry.upgrade().unwrap_or_else(|| {
             let group = Arc::new(Group {
                 has_started: Mutex::new(false),
                 answer: Mutex::new(None),
             });
-            *place = Arc::downgrade(&group);
+            *entry = Arc::downgrade(&group);
             group
         })
     }

@@ -1,3 +1,5 @@
+//! The address that the server listens on.
+
 use std::fmt;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
@@ -13,7 +15,7 @@ const NONE: &str = "none";
 #[serde(try_from = "String")]
 pub struct ListenAddress {
     host: String,
-    /// `None` if nothing is to listen.
+    /// This is `None` if nothing is to listen.
     port: Option<u16>,
 }
 
@@ -22,21 +24,6 @@ pub struct ListenAddress {
     "{0:?} is no address; write host:port, such as \"127.0.0.1:19810\", \"[::1]:19810\" or \":19810\", or \"none\""
 )]
 pub struct InvalidAddress(String);
-
-impl Default for ListenAddress {
-    /// An image sets the variable, so that its default outlasts any arguments and yields to a file.
-    fn default() -> Self {
-        let preset = std::env::var("SHM_EXPORTER_DEFAULT_ADDRESS")
-            .ok()
-            .filter(|it| !it.is_empty());
-        preset
-            .and_then(|it| it.parse().ok())
-            .unwrap_or_else(|| Self {
-                host: Ipv4Addr::LOCALHOST.to_string(),
-                port: Some(19810),
-            })
-    }
-}
 
 impl FromStr for ListenAddress {
     type Err = InvalidAddress;
@@ -82,6 +69,16 @@ impl fmt::Display for ListenAddress {
 }
 
 impl ListenAddress {
+    /// The address to use if no flag or file gives one. An image sets the variable, so that its
+    /// default outlasts any arguments and yields to a file.
+    pub(super) fn default_from_environment() -> Result<Self, String> {
+        const VARIABLE: &str = "SHM_EXPORTER_DEFAULT_ADDRESS";
+        let preset = std::env::var_os(VARIABLE).filter(|it| !it.is_empty());
+        let text = preset.as_deref().map(|it| it.to_string_lossy());
+        let address = text.as_deref().unwrap_or("127.0.0.1:19810").parse();
+        address.map_err(|error| format!("{VARIABLE}: {error}"))
+    }
+
     pub fn is_none(&self) -> bool {
         self.port.is_none()
     }

@@ -1,10 +1,8 @@
-//! The routes, and the small ones among them.
+//! The table of routes, and the handlers of all but `/metrics`.
 
-use std::io;
 use std::net::SocketAddr;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::uri::Authority;
@@ -12,11 +10,9 @@ use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Router};
-use parking_lot::Mutex;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 
-use super::coalescing::Coalescer;
-use super::gzip::Gzip;
+use super::app::{App, Failure, parameter};
 use super::{scrape, status_page};
 use crate::export::{report, service_discovery};
 use crate::model::Snapshot;
@@ -25,12 +21,8 @@ use crate::targets::{Collector, SelfMetrics};
 /// These need no password.
 pub const OPEN_ROUTES: [&str; 2] = ["/-/healthy", "/-/ready"];
 
-/// For the routes whose clients state no timeout.
+/// The timeout of the routes whose clients state none.
 const TIMEOUT: Duration = Duration::from_secs(10);
-/// Reading stops after this share of a timeout, which leaves time to encode.
-const READING_SHARE: f64 = 0.7;
-/// After this share the client gets an error, which tells it more than silence does.
-const ANSWER_SHARE: f64 = 0.9;
 
 /// How a request reached us.
 #[derive(Clone, Copy)]
@@ -39,32 +31,12 @@ pub struct ConnectionInfo {
     pub is_tls: bool,
 }
 
-pub struct App {
-    pub collector: Arc<Collector>,
-    pub self_metrics: Arc<SelfMetrics>,
-    pub gzip: Mutex<Gzip>,
-    pub answers: Coalescer<scrape::ScrapeRequest, Option<scrape::ScrapeBody>>,
-    /// True once the first pass of discovery is done.
-    ready: watch::Receiver<bool>,
-    /// One reading at a time, so that none queues a thread behind one that is stuck.
-    turn: Arc<Semaphore>,
-}
-
-pub type Failure = (StatusCode, String);
-
 pub fn router(
     collector: Arc<Collector>,
     self_metrics: Arc<SelfMetrics>,
     ready: watch::Receiver<bool>,
 ) -> Router {
-    let app = App {
-        collector,
-        self_metrics,
-        gzip: Mutex::default(),
-        answers: Coalescer::default(),
-        ready,
-        turn: Arc::new(Semaphore::new(1)),
-    };
+    let app = App::new(collector, self_metrics, ready);
     Router::new()
         .route("/", get(status_page))
         .route("/api/targets", get(targets))
@@ -79,68 +51,13 @@ pub fn router(
         .with_state(Arc::new(app))
 }
 
-impl App {
-    /// Runs `work` off the server's thread, unless it is quick. It gets the time at which to stop reading targets.
-    pub async fn read<T: Send + 'static>(
-        self: Arc<Self>,
-        timeout: Duration,
-        work: impl FnOnce(&Self, Instant) -> io::Result<T> + Send + 'static,
-    ) -> Result<T, Failure> {
-        let deadline = Instant::now() + timeout.mul_f64(READING_SHARE);
-        let attempt = async {
-            // An answer before the first pass would tell Prometheus that every target has gone.
-            self.ready
-                .clone()
-                .wait_for(|&ready| ready)
-                .await
-                .map_err(io::Error::other)?;
-            let turn = Arc::clone(&self.turn)
-                .acquire_owned()
-                .await
-                .map_err(io::Error::other)?;
-            if Instant::now() >= deadline {
-                return Err(io::Error::other("other requests used up its time"));
-            }
-            // Handing over to a thread would cost a sidecar a quarter of its scrape.
-            if self.collector.is_quick() {
-                let work = AssertUnwindSafe(|| work(&self, deadline));
-                return catch_unwind(work)
-                    .unwrap_or_else(|_| Err(io::Error::other("it met a bug")));
-            }
-            let work = tokio::task::spawn_blocking(move || {
-                let _turn = turn;
-                work(&self, deadline)
-            });
-            work.await?
-        };
-        match tokio::time::timeout(timeout.mul_f64(ANSWER_SHARE), attempt).await {
-            Ok(Ok(outcome)) => Ok(outcome),
-            Ok(Err(error)) => Err((
-                StatusCode::INTERNAL_SERVER_ERROR,
-                format!("the request failed: {error}\n"),
-            )),
-            Err(_) => Err((
-                StatusCode::SERVICE_UNAVAILABLE,
-                format!("the request did not finish within its timeout of {timeout:?}; raise it\n"),
-            )),
-        }
-    }
-
-    async fn show<T: Send + 'static>(
-        self: Arc<Self>,
-        show: impl FnOnce(&Self, Snapshot) -> T + Send + 'static,
-    ) -> Result<T, Failure> {
-        self.read(TIMEOUT, |app, deadline| {
-            Ok(show(app, app.collector.snapshot(Some(deadline))))
-        })
-        .await
-    }
-}
-
-/// The first value of a parameter in the query.
-pub fn parameter(uri: &Uri, name: &str) -> Option<String> {
-    let mut pairs = form_urlencoded::parse(uri.query()?.as_bytes());
-    Some(pairs.find(|(other, _)| other == name)?.1.into())
+/// Reads all the targets, and passes the snapshot to `render`.
+async fn show<T: Send + 'static>(
+    app: Arc<App>,
+    render: impl FnOnce(&App, Snapshot) -> T + Send + 'static,
+) -> Result<T, Failure> {
+    let work = |app: &App, deadline| Ok(render(app, app.collector.snapshot(Some(deadline))));
+    app.read(None, TIMEOUT, work).await
 }
 
 async fn readiness(State(app): State<Arc<App>>) -> (StatusCode, &'static str) {
@@ -155,7 +72,7 @@ async fn readiness(State(app): State<Arc<App>>) -> (StatusCode, &'static str) {
 
 async fn status_page(State(app): State<Arc<App>>, uri: Uri) -> Result<Response, Failure> {
     let filter = parameter(&uri, "q").unwrap_or_default();
-    let html = app.show(move |app, snapshot| {
+    let html = show(app, move |app, snapshot| {
         status_page::render(&report::Report::new(&snapshot, &app.self_metrics), &filter)
     });
     let headers = [
@@ -170,8 +87,10 @@ async fn status_page(State(app): State<Arc<App>>, uri: Uri) -> Result<Response, 
 }
 
 async fn targets(State(app): State<Arc<App>>) -> Result<Response, Failure> {
-    app.show(|app, snapshot| json(&report::Report::new(&snapshot, &app.self_metrics)))
-        .await
+    show(app, |app, snapshot| {
+        json(&report::Report::new(&snapshot, &app.self_metrics))
+    })
+    .await
 }
 
 async fn discovery(
@@ -190,7 +109,7 @@ async fn discovery(
     let address = asked
         .filter(|it| !it.as_str().contains('@'))
         .map_or(local.to_string(), |it| it.to_string());
-    app.show(move |_, snapshot| {
+    show(app, move |_, snapshot| {
         json(&service_discovery::groups(
             &snapshot,
             &address,

@@ -1,29 +1,20 @@
-//! `/metrics`, and `/metrics?target=ID`.
+//! Answers `/metrics` and `/metrics?target=ID`.
 
 use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use axum::body::{Body, Bytes};
+use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 
+use super::app::{App, Failure, ScrapeBody, parameter};
+use super::gzip::Gzip;
 use super::negotiate;
-use super::routes::{App, Failure, parameter};
 use crate::export::prometheus::{self, Format, SamplesByFamily, TextEncoder};
 use crate::model::Snapshot;
-
-/// The target's ID if there is one, the format, whether to compress, and the timeout.
-pub type ScrapeRequest = (Option<String>, Format, bool, Duration);
-
-#[derive(Clone)]
-pub enum ScrapeBody {
-    Whole(Bytes),
-    /// Plain text is five times the size of its page, so it is written as the client takes it.
-    Text(Arc<SamplesByFamily>),
-}
 
 /// Stands for the daemon's own series. No target's ID starts with the mark of a slot.
 const OWN_ID: &str = "~exporter";
@@ -42,11 +33,12 @@ pub async fn metrics(
     let id = parameter(&uri, "target");
     let timeout = negotiate::timeout(&request);
     let ticket = app.answers.join((id.clone(), format, gzip, timeout));
-    let scrape = app.read(timeout, move |app, deadline| {
+    let scope = id.clone().filter(|id| id != OWN_ID);
+    let scrape = app.read(scope, timeout, move |app, deadline| {
         ticket.answer(|| {
-            let snapshot = take(app, id.as_deref(), deadline);
+            let snapshot = take_snapshot(app, id.as_deref(), deadline);
             snapshot
-                .map(|it| prepare(app, it, format, gzip))
+                .map(|it| prepare_body(app, it, format, gzip))
                 .transpose()
         })
     });
@@ -66,9 +58,9 @@ pub async fn metrics(
     Ok((headers, encoding, body.into_body(format)).into_response())
 }
 
-fn take(app: &App, id: Option<&str>, deadline: Instant) -> Option<Snapshot> {
+fn take_snapshot(app: &App, id: Option<&str>, deadline: Instant) -> Option<Snapshot> {
     if let Some(id) = id.filter(|&id| id != OWN_ID) {
-        return app.collector.snapshot_of(id);
+        return app.collector.snapshot_of(id, Some(deadline));
     }
     let started = Instant::now();
     let mut snapshot = app.collector.snapshot(Some(deadline));
@@ -77,14 +69,21 @@ fn take(app: &App, id: Option<&str>, deadline: Instant) -> Option<Snapshot> {
     Some(snapshot)
 }
 
-fn prepare(app: &App, snapshot: Snapshot, format: Format, gzip: bool) -> io::Result<ScrapeBody> {
+fn prepare_body(
+    app: &App,
+    snapshot: Snapshot,
+    format: Format,
+    gzip: bool,
+) -> io::Result<ScrapeBody> {
     let mut body = Vec::new();
     match (gzip, format) {
         (true, _) => {
-            body = app
-                .gzip
-                .lock()
-                .compress(|output| prometheus::encode(snapshot, format, output))?
+            let encode = |output: &mut dyn io::Write| prometheus::encode(snapshot, format, output);
+            // A scrape of one target must not wait while another's large body is compressed.
+            body = match app.gzip.try_lock() {
+                Some(mut shared) => shared.compress(encode)?,
+                None => Gzip::default().compress(encode)?,
+            }
         }
         (false, Format::Protobuf) => prometheus::encode(snapshot, format, &mut body)?,
         (false, _) => return Ok(ScrapeBody::Text(Arc::new(SamplesByFamily::new(snapshot)))),
@@ -96,7 +95,7 @@ impl ScrapeBody {
     fn into_body(self, format: Format) -> Body {
         let mut encoder = match self {
             Self::Whole(bytes) => return bytes.into(),
-            Self::Text(page) => TextEncoder::new(page, format == Format::OpenMetrics),
+            Self::Text(samples) => TextEncoder::new(samples, format == Format::OpenMetrics),
         };
         let first = encoder.next().unwrap_or_default();
         if encoder.is_done() {

@@ -11,12 +11,18 @@ use super::listen::ListenAddress;
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct Settings {
-    pub listen: ListenAddress,
+    pub listen: Option<ListenAddress>,
     pub(super) tls: TlsSettings,
     pub(super) basic_auth_users: BTreeMap<UserName, PasswordHash>,
 }
 
 impl Settings {
+    /// The address to listen on. `flag` comes first, then the file, then the default.
+    pub fn address(&self, flag: Option<ListenAddress>) -> Result<ListenAddress, String> {
+        let chosen = flag.or_else(|| self.listen.clone());
+        chosen.map_or_else(ListenAddress::default_from_environment, Ok)
+    }
+
     pub fn has_tls(&self) -> bool {
         self.tls != TlsSettings::default()
     }

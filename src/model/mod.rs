@@ -1,6 +1,7 @@
-//! The vocabulary that every other module shares. Nothing here does I/O.
+//! The types that every other module shares. Nothing here does I/O.
 
 mod distribution;
+mod fair_share;
 mod family;
 mod interval;
 mod labels;
@@ -13,14 +14,16 @@ mod scale;
 mod schema;
 mod semconv;
 mod snapshot;
+mod tables;
 mod target_info;
 
 pub use distribution::{Buckets, Distribution};
+pub use fair_share::{Claim, FairShare};
 pub(crate) use family::families;
 pub use family::{Family, Kind, Unit};
 pub use interval::Interval;
 pub use labels::{Label, Labels, MAX_LABELS, label, published_labels, rename_to_exported};
-pub use limits::{Claim, Limits};
+pub use limits::Limits;
 pub use problem::{Problem, Reason};
 pub use row::{CounterId, Number, Row};
 pub use sampling::{Activity, SumCount};
@@ -31,4 +34,5 @@ pub use schema::{
 };
 pub use semconv::{Attributes, Convention, Form, Instrument, SemconvMapping, Translation};
 pub use snapshot::{Matches, Section, Series, Snapshot, State, TargetSnapshot, Value};
+pub use tables::tables;
 pub use target_info::{Identity, IdentityLabel, Lookup, Placement, RuntimeName, TargetInfo};

@@ -1,3 +1,5 @@
+//! Problems: why a target yields less than it could, and what the operator can do about it.
+
 use std::borrow::Cow;
 use std::fmt;
 
@@ -25,9 +27,9 @@ macro_rules! reasons {
 
 reasons! {
     NotReady = "not_ready": "The region, or its last record, is not completely written.",
-    Disabled = "disabled": "A JVM flag or `MONO_DISABLE_SHARED_AREA` turns the region off.",
-    UnsupportedRuntime = "unsupported_runtime": "The runtime has no region, as with OpenJ9.",
-    NoPasswdEntry = "no_passwd_entry": "The JVM's uid has no name, so it made no region.",
+    Disabled = "disabled": "An option or environment variable of the runtime turns the region off.",
+    UnsupportedRuntime = "unsupported_runtime": "This implementation of the runtime has no region; `list` names it.",
+    NoPasswdEntry = "no_passwd_entry": "The process's uid has no name, so its runtime made no region.",
     ReadOnlyDirectory = "read_only_directory": "The process's `/tmp` or `/dev/shm` is read-only.",
     UnusableDirectory = "unusable_directory": "The directory for regions is missing, full or has the wrong owner or mode.",
     NoRegion = "no_region": "The runtime has mapped no region, and nothing shows why.",
@@ -47,13 +49,14 @@ reasons! {
     Disconnected = "disconnected": "A device or log file is missing, or has hung up. It is tried again twice a second.",
     Unstable = "unstable": "The layout changed during each attempt to read it.",
     TooLarge = "too_large": "The target is past a limit; `list` says which.",
-    Timeout = "timeout": "The file system did not answer, or the scrape ran out of time.",
+    Timeout = "timeout": "A file system or process did not answer in time, or the scrape ran out of time. If the target is up, its values are from a read that finished late, in the last minute.",
     ReadFailed = "read_failed": "Another error; `list` and the log name it.",
+    InternalError = "internal_error": "The exporter failed on a bug of its own; its log says where.",
     TooManyThreads = "too_many_threads": "The process has more threads than `sampler.tick_thread_limit`, so it has no tick ring.",
     RuleConflict = "rule_conflict": "A rule would give two series one name, or a name that is closed; `list` and the log say which.",
     NoProcessVisible = "no_process_visible": "On `shm_exporter_problem`: the exporter has a pid namespace to itself.",
     EmptyDirectory = "empty_directory": "On `shm_exporter_problem`: there is no target, and the listed directories hold no region.",
-    NoRuntime = "no_runtime": "On `shm_exporter_problem`: no visible process is a JVM or Mono, or publishes a region.",
+    NoRuntime = "no_runtime": "On `shm_exporter_problem`: no visible process holds a known runtime, or publishes a region.",
     LivenessUnknown = "liveness_unknown": "The file is in a listed directory whose writers the exporter cannot see.",
 }
 
@@ -80,7 +83,7 @@ impl Problem {
         }
     }
 
-    /// A fault in a region's bytes.
+    /// Describes a fault in a region's bytes, with the remedy that fits `reason`.
     pub fn at(offset: usize, reason: Reason, cause: impl fmt::Display) -> Self {
         let remedy = match reason {
             Reason::NotReady => "wait for the runtime to finish writing, then read the file again",

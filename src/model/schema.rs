@@ -1,15 +1,17 @@
+//! A schema says what a reader's rows mean: which series they give, and how each is computed.
+
 use std::any::Any;
 use std::sync::Arc;
 
 use super::{
-    Activity, Buckets, CounterId, Family, Kind, Labels, Lookup, Problem, Row, RuntimeName, Scale,
+    Activity, Buckets, CounterId, Family, Labels, Lookup, Problem, Row, RuntimeName, Scale,
     SumCount, Value, names,
 };
 
 /// Computes a series from one read. `None` leaves the series out.
 pub type Formula = Arc<dyn Fn(&Row) -> Option<Value> + Send + Sync>;
 
-/// What a [`Computation::Stateful`] remembers, of a type that only the fold knows.
+/// What a [`Computation::Stateful`] remembers, in a type that only its formula knows.
 pub type FormulaState = Option<Box<dyn Any + Send>>;
 
 pub type Stateful = Arc<dyn Fn(&mut FormulaState, &Row) -> Option<Value> + Send + Sync>;
@@ -20,13 +22,13 @@ pub type SumCountFormula = Arc<dyn Fn(&Row) -> Option<SumCount> + Send + Sync>;
 #[derive(Clone)]
 pub enum Computation {
     Formula(Formula),
-    /// Served as it is, though it falls or is not finite: no race or truncation can have made it.
+    /// The value is served even if it falls or is not finite, since no race can have made it.
     Exact(Formula),
     /// A total that wraps at 32 bits.
     Wrapping(Formula),
     /// Computed from one read and from what the earlier ones left.
     Stateful(Stateful),
-    /// A histogram, recovered from how a total and a count grow.
+    /// A histogram that is estimated from how a total and a count grow.
     SumCount(SumCountSpec),
 }
 
@@ -38,14 +40,14 @@ pub struct SumCountSpec {
     pub may_be_zero: bool,
     /// Whether sum and count must equal the region's, with what came before we attached.
     pub is_whole_life: bool,
-    /// `None` for the defaults.
+    /// With `None`, the buckets are those of `[sampler]`.
     pub buckets: Option<Buckets>,
 }
 
 /// One series that a reader offers.
 #[derive(Clone)]
 pub struct SeriesDefinition {
-    /// The same from one schema of a reader to the next, whatever rules call the series.
+    /// The id stays the same from one schema of a reader to the next, whatever rules call the series.
     pub id: u64,
     pub family: Family,
     pub labels: Labels,
@@ -53,8 +55,8 @@ pub struct SeriesDefinition {
     pub scale: Scale,
     /// The sampler follows the series whenever one of these moves.
     pub watched: Vec<CounterId>,
-    /// How many lines of a scrape it takes.
-    pub lines: u32,
+    /// For a histogram that the program keeps itself, how many bounds it has below `+Inf`.
+    pub bounds: u32,
 }
 
 impl SeriesDefinition {
@@ -66,19 +68,13 @@ impl SeriesDefinition {
             computation,
             scale: Scale::ONE,
             watched: Vec::new(),
-            lines: 1,
+            bounds: 0,
         };
         definition.id = definition.key();
-        definition.lines = match (family.kind(), &definition.computation) {
-            // With the default buckets, and its count of estimates.
-            (_, Computation::SumCount(_)) => 24,
-            (Kind::Histogram, _) => 3,
-            _ => 1,
-        };
         definition
     }
 
-    /// Equal for two definitions that would be one series.
+    /// Returns a hash that is equal for two definitions that would be one series.
     pub fn key(&self) -> u64 {
         let name = self.family.full_name();
         let mut labels: Vec<_> = self
@@ -95,10 +91,9 @@ impl SeriesDefinition {
         )
     }
 
-    /// For a histogram with that many bounds below `+Inf`.
     #[must_use]
     pub fn with_bounds(mut self, bounds: usize) -> Self {
-        self.lines = u32::try_from(bounds + 3).unwrap_or(u32::MAX);
+        self.bounds = u32::try_from(bounds).unwrap_or(u32::MAX);
         self
     }
 
@@ -111,7 +106,7 @@ impl SeriesDefinition {
 /// A number as its runtime names it, for rules to match. A string is never one.
 pub struct RawCounter {
     pub name: String,
-    /// As a total, it is their sum.
+    /// If a rule makes the counter a total, that is the sum of these cells.
     pub cells: Vec<CounterId>,
     pub series: RawSeries,
 }
@@ -126,13 +121,13 @@ pub enum RawSeries {
 /// What a region tells about its writer.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ReaderInfo {
-    /// Never its arguments.
+    /// The name of the program, which never holds its arguments.
     pub program: Option<String>,
     pub version: Option<String>,
     pub runtime: Option<RuntimeName>,
-    /// In Unix time.
+    /// When the writer started, in Unix time.
     pub started: Option<f64>,
-    /// What it records of the values that the operator asked for.
+    /// The results of the operator's lookups that the region records.
     pub looked_up: Vec<(Lookup, String)>,
 }
 
@@ -140,10 +135,10 @@ pub struct ReaderInfo {
 #[derive(Default)]
 pub struct Schema {
     pub info: ReaderInfo,
-    /// Differs between two writers of one file, so that the second inherits nothing.
+    /// This differs between two writers of one file, so that the second inherits nothing.
     pub life: i64,
     pub series: Vec<SeriesDefinition>,
-    /// Empty unless there are rules.
+    /// The counters that rules can match. It is empty unless there are rules.
     pub raw: Vec<RawCounter>,
     pub activity: Option<Activity>,
     /// What is missing from `series`, and why.
@@ -164,21 +159,21 @@ impl Schema {
         ))
     }
 
-    /// `step` must give the same result if it is shown one row twice.
-    pub fn fold<S: Default + Send + 'static>(
+    /// Defines a series with a state of its own. `step` must give the same result if it is shown one row twice.
+    pub fn define_stateful<S: Default + Send + 'static>(
         &mut self,
         family: &Family,
         labels: impl Into<Labels>,
         step: impl Fn(&mut S, &Row) -> Option<i64> + Send + Sync + 'static,
     ) -> &mut SeriesDefinition {
-        let fold = move |formula_state: &mut FormulaState, row: &Row| {
+        let stateful = move |formula_state: &mut FormulaState, row: &Row| {
             let state = formula_state.get_or_insert_with(|| Box::new(S::default()));
             step(state.downcast_mut()?, row).map(Value::from)
         };
         self.add(SeriesDefinition::new(
             family,
             labels,
-            Computation::Stateful(Arc::new(fold)),
+            Computation::Stateful(Arc::new(stateful)),
         ))
     }
 

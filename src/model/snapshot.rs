@@ -1,4 +1,4 @@
-//! One reading of every target. Every output is made from it and from nothing else.
+//! A snapshot is one read of every target. Every output is made from it and from nothing else.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -67,11 +67,11 @@ impl From<f64> for Value {
 pub struct Series {
     /// All series of one family share this allocation, across targets too.
     pub family: Arc<Family>,
-    /// Without the target's identity.
+    /// The series' own labels, without those that identify the target.
     pub labels: Labels,
 }
 
-/// Series, which outlive the snapshot, beside their values.
+/// A list of series, which outlives the snapshot, and their values in this snapshot.
 #[derive(Clone, Debug)]
 pub struct Section {
     pub series: Arc<[Series]>,
@@ -91,13 +91,13 @@ impl Section {
 pub enum State {
     Up,
     Down,
-    /// Too young to have a region. It has no series yet, so that a start is no outage.
+    /// The process is too young to have a region. It has no series yet, so that a start is no outage.
     Starting,
     /// A file that its writer left behind. It has no series.
     Stale,
-    /// Left out by a `[[target]]`. It has no series.
+    /// A `[[target]]` leaves it out. It has no series.
     Excluded,
-    /// Past `limits.targets`. It has no series.
+    /// It is past `limits.targets`. It has no series.
     Refused,
 }
 
@@ -155,10 +155,10 @@ pub struct Snapshot {
     pub matches: Matches,
     /// Whether a format that has native histograms should use them.
     pub native_histograms: bool,
-    pub semconv_mappings: Arc<[SemconvMapping]>,
+    pub semconv_mappings: Arc<[Arc<SemconvMapping>]>,
     /// Targets whose last values were dropped before a push took them.
     pub ended_targets_lost: u64,
-    /// When the configuration that it was made by took effect, in Unix time.
+    /// When the snapshot's configuration took effect, in Unix time.
     pub configured: f64,
 }
 
@@ -166,7 +166,7 @@ impl Snapshot {
     pub fn semconv_mappings_of(&self, info: &TargetInfo) -> impl Iterator<Item = &SemconvMapping> {
         let is_its =
             |it: &&SemconvMapping| info.source.split(',').any(|source| source == it.source);
-        self.semconv_mappings.iter().filter(is_its)
+        self.semconv_mappings.iter().map(|it| &**it).filter(is_its)
     }
 }
 
@@ -180,6 +180,19 @@ pub struct Matches {
 }
 
 impl Matches {
+    /// Zero counts for that many tables of each kind.
+    pub fn none(targets: usize, rules: usize) -> Self {
+        let (targets, rules) = (vec![0; targets], vec![0; rules]);
+        Self { targets, rules }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        let targets = self.targets.iter_mut().zip(&other.targets);
+        for (total, count) in targets.chain(self.rules.iter_mut().zip(&other.rules)) {
+            *total += count;
+        }
+    }
+
     /// Each table's name, number and count.
     pub fn iter(&self) -> impl Iterator<Item = (&'static str, usize, usize)> {
         let tables = [("target", &self.targets), ("rule", &self.rules)].into_iter();

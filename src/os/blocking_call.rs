@@ -1,96 +1,83 @@
-//! Runs calls that may never return, such as a read from a dead NFS server, on other threads.
+//! One call at a time on the worker pool, whose answer is kept until it is asked for.
 
-use std::io;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::thread;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
-/// A blocked thread cannot be stopped, so their number is bounded.
-const MAX_WORKERS: usize = 32;
+use super::panics;
+use super::worker_pool::{self, Job, Queue};
+use crate::model::Problem;
 
-/// Gets a callback that puts its worker back among the idle ones.
-type Job = Box<dyn FnOnce(&dyn Fn()) + Send>;
-
-static IDLE_WORKERS: Mutex<Vec<Sender<Job>>> = Mutex::new(Vec::new());
-static WORKERS: AtomicUsize = AtomicUsize::new(0);
-
-/// Stands for one thing that may hang. While a call on it is stuck, further ones fail at once.
-#[derive(Debug, Default)]
-pub struct BlockingCall {
-    under_way: Arc<AtomicBool>,
+/// A call that outlasts its timeout is not repeated. It runs on, and its late answer goes to the
+/// next caller, so work that is always slow still gets done.
+pub struct BlockingCall<T> {
+    job: Option<Arc<Job>>,
+    answer: Arc<Mutex<Option<Result<T, Problem>>>>,
 }
 
-impl BlockingCall {
-    /// Fails with `TimedOut` if `call` has not returned within `timeout`.
-    pub fn run<T: Send + 'static>(
-        &self,
-        timeout: Duration,
-        call: impl FnOnce() -> T + Send + 'static,
-    ) -> io::Result<T> {
-        if self.under_way.load(SeqCst) {
-            return Err(io::ErrorKind::TimedOut.into());
-        }
-        let idle = IDLE_WORKERS.lock().pop();
-        let worker = idle.map_or_else(spawn_worker, Ok)?;
-        let (reply, outcome) = mpsc::sync_channel(1);
-        let under_way = Arc::clone(&self.under_way);
-        under_way.store(true, SeqCst);
-        let job: Job = Box::new(move |rejoin| {
-            let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(call));
-            // Before the reply, so that the caller's next errand finds this worker.
-            under_way.store(false, SeqCst);
-            rejoin();
-            if let Ok(result) = result {
-                // The caller may have given up.
-                let _ = reply.send(result);
-            }
-        });
-        let failed = || io::Error::other("internal error in a worker thread");
-        worker.send(job).map_err(|_| failed())?;
-        outcome.recv_timeout(timeout).map_err(|error| match error {
-            RecvTimeoutError::Timeout => io::ErrorKind::TimedOut.into(),
-            RecvTimeoutError::Disconnected => failed(),
+impl<T: Send + 'static> BlockingCall<T> {
+    /// Starts `work`, unless the answer of an earlier call is still to be taken.
+    pub fn start(&mut self, queue: Queue, work: impl FnOnce() -> T + Send + 'static) -> &Arc<Job> {
+        self.job.get_or_insert_with(|| {
+            let answer = Arc::clone(&self.answer);
+            worker_pool::submit(queue, move || {
+                let outcome = panics::catch(work);
+                *answer.lock() = Some(outcome);
+            })
         })
     }
+
+    /// Returns the answer if it has come. It is an error if the call panicked.
+    pub fn take(&mut self) -> Option<Result<T, Problem>> {
+        let answer = self.answer.lock().take()?;
+        self.job = None;
+        Some(answer)
+    }
+
+    /// As `take`, but waits until the call has had `timeout`.
+    pub fn wait(&mut self, timeout: Duration) -> Option<Result<T, Problem>> {
+        self.job.as_ref()?.wait(timeout, None);
+        self.take()
+    }
 }
 
-fn spawn_worker() -> io::Result<Sender<Job>> {
-    let next = |count| (count < MAX_WORKERS).then_some(count + 1);
-    WORKERS
-        .fetch_update(SeqCst, SeqCst, next)
-        .map_err(|_| io::ErrorKind::TimedOut)?;
-    let (sender, jobs) = mpsc::channel::<Job>();
-    let own_sender = sender.clone();
-    let work = move || {
-        for job in jobs {
-            job(&|| IDLE_WORKERS.lock().push(own_sender.clone()));
+impl<T> Default for BlockingCall<T> {
+    fn default() -> Self {
+        Self {
+            job: None,
+            answer: Arc::default(),
         }
-    };
-    if let Err(error) = thread::Builder::new().name("errand".into()).spawn(work) {
-        WORKERS.fetch_sub(1, SeqCst);
-        return Err(error);
     }
-    Ok(sender)
+}
+
+impl<T> Drop for BlockingCall<T> {
+    fn drop(&mut self) {
+        if let Some(job) = &self.job {
+            job.cancel();
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::Reason;
+
+    const QUEUE: Queue = Queue::Processes { uid: u32::MAX };
+    const LONG: Duration = Duration::from_secs(60);
 
     #[test]
-    fn a_stuck_call_blocks_only_its_own_errand() {
-        let long = Duration::from_secs(60);
-        let (_release, blocker) = mpsc::channel::<()>();
-        let stuck = BlockingCall::default();
-        let first = stuck.run(Duration::from_millis(10), move || blocker.recv());
-        assert_eq!(first.unwrap_err().kind(), io::ErrorKind::TimedOut);
-        let second = stuck.run(long, || 1);
-        assert_eq!(second.unwrap_err().kind(), io::ErrorKind::TimedOut);
-        assert_eq!(BlockingCall::default().run(long, || 2).unwrap(), 2);
+    fn a_late_answer_goes_to_the_next_caller_and_a_panic_becomes_a_problem() {
+        let (release, blocker) = std::sync::mpsc::channel();
+        let mut call = BlockingCall::default();
+        call.start(QUEUE, move || blocker.recv().unwrap());
+        assert_eq!(call.wait(Duration::from_millis(10)), None);
+        call.start(QUEUE, || "second");
+        release.send("first").unwrap();
+        assert_eq!(call.wait(LONG), Some(Ok("first")));
+        call.start(QUEUE, || panic!());
+        let problem = call.wait(LONG).unwrap().unwrap_err();
+        assert_eq!(problem.reason, Reason::InternalError);
     }
 }

@@ -19,7 +19,7 @@ impl<F> CachedFd<F> {
         Self(file)
     }
 
-    /// Closes it, unless there are descriptors to spare.
+    /// Keeps the file if there are descriptors to spare, and otherwise closes it.
     pub fn within_budget(self) -> Option<Self> {
         (KEPT.load(Relaxed) <= *BUDGET).then_some(self)
     }

@@ -10,12 +10,11 @@ use std::path::{Component, Path};
 use rustix::fs::{Dir, Mode, OFlags, ResolveFlags, StatVfs, openat, openat2};
 use rustix::io::Errno;
 
-use super::foreign_file::READ_FLAGS;
-use super::{ForeignFile, OpenError};
+use super::foreign_file::{ForeignFile, OpenError, READ_FLAGS};
 
 const HANDLE_FLAGS: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 
-/// No path given to it follows a link or leads outside it.
+/// An open directory. No path that is given to it follows a link or leads outside it.
 #[derive(Debug)]
 pub struct Directory(OwnedFd);
 
@@ -49,26 +48,19 @@ impl Directory {
         Ok(rustix::fs::fstatvfs(self.resolve(path, HANDLE_FLAGS)?)?)
     }
 
-    /// The names in the subdirectory `path`, in no order.
-    pub fn names(&self, path: &Path) -> io::Result<impl Iterator<Item = OsString> + use<>> {
-        Ok(self.entries(path)?.map(|(name, _)| name))
-    }
-
-    /// As `names`, each with its inode.
+    /// The name and inode of each entry of the subdirectory `path`, in no order. After an error
+    /// the listing is incomplete, and says nothing about which files exist.
     pub fn entries(
         &self,
         path: &Path,
-    ) -> io::Result<impl Iterator<Item = (OsString, u64)> + use<>> {
+    ) -> io::Result<impl Iterator<Item = io::Result<(OsString, u64)>> + use<>> {
         let listing = Dir::new(self.resolve(path, READ_FLAGS | OFlags::DIRECTORY)?)?;
-        Ok(listing
-            .map_while(Result::ok)
-            .map(|entry| {
-                (
-                    OsString::from_vec(entry.file_name().to_bytes().to_vec()),
-                    entry.ino(),
-                )
-            })
-            .filter(|(name, _)| name != "." && name != ".."))
+        let entries = listing.map(|entry| {
+            let entry = entry?;
+            let name = OsString::from_vec(entry.file_name().to_bytes().to_vec());
+            Ok((name, entry.ino()))
+        });
+        Ok(entries.filter(|it| !matches!(it, Ok((name, _)) if name == "." || name == "..")))
     }
 
     fn resolve(&self, path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
@@ -82,7 +74,7 @@ impl Directory {
         }
     }
 
-    /// `resolve` without `openat2`: one component at a time.
+    /// Does what `resolve` does without `openat2`, one component at a time.
     fn walk(&self, path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
         let mut names = Vec::new();
         for component in path.components() {

@@ -2,9 +2,9 @@
 
 use rustix::process::{Resource, getrlimit};
 
-/// Its directory in `/proc`, a pidfd and a region.
+/// A target holds its directory in `/proc`, a pidfd and a region.
 const PER_TARGET: usize = 3;
-/// For connections and discovery.
+/// This many are kept free for connections and discovery.
 const RESERVE: usize = 128;
 
 #[derive(Clone, Copy)]
@@ -22,7 +22,7 @@ impl FdBudget {
         }
     }
 
-    /// Files that stay open only to save time.
+    /// How many files may stay open only to save time.
     pub fn cached_files(self) -> usize {
         self.descriptors / 8
     }
@@ -31,7 +31,7 @@ impl FdBudget {
         (self.descriptors - self.cached_files() - RESERVE.min(self.descriptors / 2)) / PER_TARGET
     }
 
-    /// A pool's directory stays open even if it is refused.
+    /// Pools have a share of their own, since a pool's directory stays open even if it is refused.
     pub fn pools(self) -> usize {
         self.descriptors / 8
     }

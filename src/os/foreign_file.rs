@@ -1,15 +1,15 @@
+//! Opens and copies a file that another program owns, and may change or replace at any time.
+
 use std::fs::{File, Metadata};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::fs::{FileType, Mode, OFlags};
 
-use super::BlockingCall;
-use super::deferred_close::DeferredClose;
+use super::worker_pool::{self, Queue};
 use crate::model::{Problem, Reason};
 
 pub(super) const READ_FLAGS: OFlags = OFlags::RDONLY
@@ -17,8 +17,8 @@ pub(super) const READ_FLAGS: OFlags = OFlags::RDONLY
     .union(OFlags::NOCTTY)
     .union(OFlags::CLOEXEC);
 
-/// How long a scrape waits, once, for a network file system.
-const REMOTE_TIMEOUT: Duration = Duration::from_millis(500);
+/// How long a call on a network or FUSE file system may take before it counts as stuck.
+pub const REMOTE_TIMEOUT: Duration = Duration::from_millis(500);
 
 const TMPFS_MAGIC: u32 = 0x0102_1994;
 /// FUSE (and virtiofs), NFS, SMB, CIFS, SMB2, 9P, Ceph, AFS, Coda, GFS2, OCFS2 and Lustre.
@@ -76,7 +76,11 @@ impl OpenError {
         matches!(self, Self::Io(error) if error.kind() == kind)
     }
 
-    /// `what` names the file for the reader of the message.
+    pub fn timed_out() -> Self {
+        Self::Io(io::ErrorKind::TimedOut.into())
+    }
+
+    /// `what` names the file in the message.
     pub fn into_problem(self, what: impl std::fmt::Display) -> Problem {
         let (reason, remedy) = match &self {
             Self::NotRegular(_) => (
@@ -103,11 +107,11 @@ impl OpenError {
 /// A regular file of someone else's, open for reading.
 #[derive(Debug)]
 pub struct ForeignFile {
-    file: Arc<DeferredClose>,
-    /// As of opening.
+    /// `None` only while the file is being dropped.
+    file: Option<File>,
+    /// The metadata at the time of opening.
     metadata: Metadata,
     file_system: u32,
-    blocking_call: BlockingCall,
 }
 
 impl ForeignFile {
@@ -132,12 +136,8 @@ impl ForeignFile {
         let file_system = rustix::fs::fstatfs(&file)?.f_type as u32;
         Ok(Self {
             file_system,
-            file: Arc::new(DeferredClose::new(
-                file,
-                REMOTE_MAGICS.contains(&file_system),
-            )),
+            file: Some(file),
             metadata,
-            blocking_call: BlockingCall::default(),
         })
     }
 
@@ -149,55 +149,65 @@ impl ForeignFile {
         &self.metadata
     }
 
-    /// Such a file cannot be from before the last boot.
+    /// Whether the file is on a tmpfs, and so cannot be from before the last boot.
     pub fn is_in_memory(&self) -> bool {
         self.file_system == TMPFS_MAGIC
     }
 
-    /// Copies up to `limit` bytes from the start of the file.
-    pub fn copy(&self, limit: usize) -> io::Result<Vec<u8>> {
-        if !self.is_remote() {
-            return copy(&self.file, limit);
+    /// Refuses a hard link, which could make us read a file for someone who may not read it.
+    pub fn require_single_link(self) -> Result<Self, OpenError> {
+        match self.metadata.nlink() {
+            ..=1 => Ok(self),
+            _ => Err(OpenError::NotRegular("a hard link")),
         }
-        let file = Arc::clone(&self.file);
-        self.blocking_call
-            .run(REMOTE_TIMEOUT, move || copy(&file, limit))?
     }
 
-    /// It waits for as long as the file system does.
+    /// Copies up to `limit` bytes from the start. It blocks for as long as the file system does.
+    pub fn copy(&self, limit: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; limit];
+        let mut filled = 0;
+        while filled < limit {
+            match self.read_at(&mut bytes[filled..], filled as u64) {
+                Ok(0) => break,
+                Ok(count) => filled += count,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        bytes.truncate(filled);
+        Ok(bytes)
+    }
+
     pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        self.file.read_at(buffer, offset)
+        self.as_file().read_at(buffer, offset)
     }
 
     /// A fault on a remote page can block for good, and one on a hole fills the owner's tmpfs.
     pub fn is_safe_to_map(&self) -> bool {
         let is_dense = |now: Metadata| now.blocks().saturating_mul(512) >= now.len();
-        !self.is_remote() && self.file.metadata().is_ok_and(is_dense)
+        self.remote_queue().is_none() && self.as_file().metadata().is_ok_and(is_dense)
     }
 
     pub fn as_file(&self) -> &File {
-        &self.file
+        self.file.as_ref().expect("it is there until the drop")
     }
 
-    /// A read of such a file can take long.
-    pub fn is_remote(&self) -> bool {
-        REMOTE_MAGICS.contains(&self.file_system)
+    /// If the file is on a network or FUSE file system, the queue for calls on it.
+    pub fn remote_queue(&self) -> Option<Queue> {
+        let (device, uid) = (self.metadata.dev(), self.metadata.uid());
+        let is_remote = REMOTE_MAGICS.contains(&self.file_system);
+        is_remote.then_some(Queue::FileSystem { device, uid })
     }
 }
 
-fn copy(file: &File, limit: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![0; limit];
-    let mut filled = 0;
-    while filled < limit {
-        match file.read_at(&mut bytes[filled..], filled as u64) {
-            Ok(0) => break,
-            Ok(count) => filled += count,
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
+impl Drop for ForeignFile {
+    /// Closing a remote file can hang too, so a worker does it.
+    fn drop(&mut self) {
+        if let Some(queue) = self.remote_queue() {
+            let file = self.file.take();
+            worker_pool::submit(queue, move || drop(file));
         }
     }
-    bytes.truncate(filled);
-    Ok(bytes)
 }
 
 fn require_regular(mode: u32) -> Result<(), OpenError> {

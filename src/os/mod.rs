@@ -3,13 +3,14 @@
 mod blocking_call;
 mod cached_fd;
 pub mod clock;
-mod deferred_close;
 mod directory;
 mod fd_budget;
 mod foreign_file;
+pub mod panics;
+pub mod worker_pool;
 
 pub use blocking_call::BlockingCall;
 pub use cached_fd::CachedFd;
 pub use directory::Directory;
 pub use fd_budget::FdBudget;
-pub use foreign_file::{FileId, ForeignFile, OpenError};
+pub use foreign_file::{FileId, ForeignFile, OpenError, REMOTE_TIMEOUT};

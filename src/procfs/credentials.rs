@@ -7,12 +7,12 @@ use std::os::unix::fs::MetadataExt;
 use rustix::process::{getegid, geteuid};
 use rustix::thread::{CapabilitySet, capabilities};
 
-use super::{Process, malformed};
+use super::process::{Process, malformed};
 use crate::model::{Problem, Reason};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Credentials {
-    /// Effective, as we see it.
+    /// The effective uid, in the exporter's user namespace.
     pub uid: u32,
     pub gid: u32,
     /// The pid as the process itself sees it.
@@ -80,7 +80,8 @@ impl Credentials {
 
 impl Process {
     pub fn credentials(&self) -> io::Result<Credentials> {
-        Credentials::parse(&self.read_text("status")?, self.pid).ok_or_else(|| malformed("status"))
+        Credentials::parse(&self.read_text("status")?, self.pid())
+            .ok_or_else(|| malformed("status"))
     }
 
     /// What the process calls the user that we call `uid`.

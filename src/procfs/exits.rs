@@ -9,7 +9,7 @@ use std::time::Duration;
 use rustix::event::{EventfdFlags, Timespec, epoll, eventfd};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
-/// Stands where a pid would. No process has it.
+/// Marks a wake-up among the events. No process has this pid.
 const WOKEN: u32 = 0;
 
 pub struct ExitWatcher {
@@ -36,15 +36,15 @@ pub struct ExitWatch {
 impl ExitWatcher {
     pub fn new() -> io::Result<Self> {
         let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
-        let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+        let event = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
         let data = epoll::EventData::new_u64(WOKEN.into());
         epoll::add(
             &epoll,
-            &bell,
+            &event,
             data,
             epoll::EventFlags::IN | epoll::EventFlags::ET,
         )?;
-        let waker = Waker(Arc::new(bell));
+        let waker = Waker(Arc::new(event));
         Ok(Self { epoll, waker })
     }
 
@@ -52,7 +52,7 @@ impl ExitWatcher {
         self.waker.clone()
     }
 
-    /// `None` before Linux 5.3, where the exit shows in the next listing instead.
+    /// Returns `None` before Linux 5.3, where the exit shows in the next listing instead.
     pub fn watch(&self, pid: u32) -> Option<ExitWatch> {
         let pidfd = pidfd_open(Pid::from_raw(pid.try_into().ok()?)?, PidfdFlags::empty()).ok()?;
         let data = epoll::EventData::new_u64(pid.into());
@@ -61,7 +61,7 @@ impl ExitWatcher {
         Some(ExitWatch { _pidfd: pidfd })
     }
 
-    /// The pids that exited. Empty after `timeout`, a signal or a wake-up.
+    /// Returns the pids that exited, or none after `timeout`, a signal or a wake-up.
     pub fn wait(&self, timeout: Duration) -> Vec<u32> {
         let mut events = [const { MaybeUninit::uninit() }; 64];
         let timeout = Timespec::try_from(timeout).unwrap_or_default();

@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::OFlags;
 
 use super::Process;
 use crate::memory::with_untouched_mapping;
@@ -15,9 +15,9 @@ use crate::os::{FileId, ForeignFile, OpenError};
 /// A file that a process has mapped shared and writable.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SharedFile {
-    /// From our root if the process shares our mounts, and otherwise from the root of its own.
+    /// The path starts at our root if the process shares our mounts, and otherwise at its own.
     pub path: PathBuf,
-    /// As `maps` gives it, which on overlayfs and btrfs is not what `stat` says.
+    /// The id as `maps` gives it. On overlayfs and btrfs, `stat` gives another.
     pub id: FileId,
     pub deleted: bool,
     start: u64,
@@ -60,16 +60,14 @@ impl Process {
         Ok(maps)
     }
 
-    /// Far cheaper than reading `maps` again.
+    /// Checks one mapping, which is far cheaper than reading `maps` again.
     pub fn still_maps(&self, file: &SharedFile) -> bool {
         !matches!(self.read_link(&file.link()), Err(error) if super::is_gone(&error))
     }
 
     /// Reaches a file that has lost its name. Needs CAP_CHECKPOINT_RESTORE or CAP_SYS_ADMIN.
     pub fn open_mapped(&self, file: &SharedFile) -> Result<ForeignFile, OpenError> {
-        let flags = OFlags::PATH | OFlags::CLOEXEC;
-        let handle = rustix::fs::openat(&self.directory, file.link(), flags, Mode::empty())?;
-        ForeignFile::reopen(&handle)
+        ForeignFile::reopen(&self.open_with(&file.link(), OFlags::PATH)?)
     }
 
     fn each_mapped_file(&self, mut visit: impl FnMut(Line<'_>)) -> io::Result<()> {
@@ -110,7 +108,7 @@ pub(super) struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    /// `None` for anonymous memory.
+    /// Returns `None` for anonymous memory.
     pub(super) fn parse(line: &'a [u8]) -> Option<Self> {
         let (fields, path) = line.split_at(line.iter().position(|&byte| byte == b'/')?);
         let mut fields = std::str::from_utf8(fields).ok()?.split_ascii_whitespace();

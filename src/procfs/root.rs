@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::{Credentials, Process};
 use crate::os::Directory;
 
-/// Enough for a passwd file or a file of options.
+/// This is enough for a passwd file or a file of options.
 const TEXT_LIMIT: usize = 1 << 20;
 
 pub struct Root {
@@ -21,7 +21,7 @@ pub struct Root {
 impl Process {
     pub fn root(&self, owner: Credentials) -> io::Result<Root> {
         Ok(Root {
-            directory: Directory::open_at(&self.directory, "root")?,
+            directory: Directory::open_at(&self.directory, &*self.path_of("root"))?,
             prefix: self.read_link("root")?,
             working_directory: self.read_link("cwd").unwrap_or_default(),
             owner,

@@ -3,9 +3,10 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::{Process, malformed};
+use super::process::{Process, is_gone, malformed};
 
 const EXITING: u64 = 0x4;
 const FORKED_WITHOUT_EXEC: u64 = 0x40;
@@ -20,12 +21,14 @@ pub struct Stat {
     flags: u64,
     pending_signals: u64,
     page_faults: u64,
+    threads: u64,
     pub(super) cpu_ticks: u64,
     start_ticks: u64,
     pub(super) virtual_bytes: u64,
     pub(super) resident_pages: u64,
-    /// The addresses of code and stack, which an `exec` moves. Hidden without ptrace access.
+    /// The addresses of code and stack, which an `exec` moves. Only a tracer may see them.
     image: [u64; 3],
+    has_lost_main_thread: bool,
 }
 
 impl Stat {
@@ -53,21 +56,33 @@ impl Stat {
             pending_signals: number(31)?,
             page_faults: number(10)?.wrapping_add(number(12)?),
             cpu_ticks: number(14)?.checked_add(number(15)?)?,
+            threads: number(20)?,
             start_ticks: number(22)?,
             virtual_bytes: number(23)?,
             resident_pages: number(24)?,
             image: [number(26)?, number(27)?, number(28)?],
+            has_lost_main_thread: false,
         })
     }
 
-    /// On the clock of [`since_boot`](crate::os::clock::since_boot).
+    /// When the process started, on the clock of [`since_boot`](crate::os::clock::since_boot).
     pub fn started(&self) -> Duration {
         ticks_to_duration(self.start_ticks)
     }
 
-    /// True from the moment of a fatal signal, and for a zombie.
+    /// Whether it has got a fatal signal, is exiting or is a zombie.
     pub fn is_dying(&self) -> bool {
         self.flags & EXITING != 0 || self.pending_signals & SIGKILL_PENDING != 0
+    }
+
+    /// The file describes only the main thread's state, and the other threads may run on.
+    pub(super) fn may_outlive_main_thread(&self) -> bool {
+        self.flags & EXITING != 0 && self.threads > 1
+    }
+
+    /// Whether the process runs on although its main thread has ended.
+    pub fn has_lost_main_thread(&self) -> bool {
+        self.has_lost_main_thread
     }
 
     pub fn is_kernel_thread(&self) -> bool {
@@ -79,15 +94,16 @@ impl Stat {
         self.flags & FORKED_WITHOUT_EXEC != 0
     }
 
-    /// False once the process has called `exec`, or its pid has gone to another.
-    pub fn runs_same_program(&self, earlier: &Self) -> bool {
-        let hidden = |stat: &Self| stat.image[2] == 0;
-        self.start_ticks == earlier.start_ticks
-            && if hidden(self) || hidden(earlier) {
-                self.command == earlier.command
-            } else {
-                self.image == earlier.image
-            }
+    /// Returns false once the process is dying or has called `exec`, or its pid has gone to another.
+    pub fn continues(&self, earlier: &Self) -> bool {
+        let is_hidden = |stat: &Self| stat.image[2] == 0;
+        let is_same_program = if is_hidden(self) || is_hidden(earlier) {
+            // A process may rename itself, but an `exec` changes its size as well.
+            self.command == earlier.command || self.virtual_bytes == earlier.virtual_bytes
+        } else {
+            self.image == earlier.image
+        };
+        is_same_program && self.start_ticks == earlier.start_ticks && !self.is_dying()
     }
 
     /// A process cannot map and fill a region without a page fault.
@@ -103,7 +119,38 @@ pub(super) fn ticks_to_duration(ticks: u64) -> Duration {
 
 impl Process {
     pub fn stat(&self) -> io::Result<Stat> {
-        Stat::read(&self.open_file("stat")?)
+        self.stat_from(&self.open_file("stat")?)
+    }
+
+    /// As `stat`, from the file that the caller keeps open. If the main thread has ended, a thread
+    /// that still runs speaks for the process, here and for its other files from now on.
+    pub(super) fn stat_from(&self, file: &File) -> io::Result<Stat> {
+        // When a whole process is killed every thread is dying, so a few are enough to tell.
+        const THREADS_TO_TRY: usize = 16;
+        let main = Stat::read(file)?;
+        if !main.may_outlive_main_thread() {
+            self.live_thread.store(self.pid(), Relaxed);
+            return Ok(main);
+        }
+        for id in self.thread_ids(THREADS_TO_TRY)? {
+            let file = self.open_file(&format!("task/{id}/stat"));
+            match file.and_then(|file| Stat::read(&file)) {
+                Ok(thread) if !thread.is_dying() => {
+                    self.live_thread.store(id, Relaxed);
+                    return Ok(Stat {
+                        flags: main.flags & !EXITING,
+                        virtual_bytes: thread.virtual_bytes,
+                        resident_pages: thread.resident_pages,
+                        image: thread.image,
+                        has_lost_main_thread: true,
+                        ..main
+                    });
+                }
+                Err(error) if !is_gone(&error) => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(main)
     }
 }
 
@@ -127,9 +174,9 @@ mod tests {
     fn a_new_name_is_no_exec_but_a_new_stack_is() {
         let parse = |line: String| Stat::parse(line.as_bytes()).unwrap();
         let before = parse(LINE.into());
-        assert!(parse(LINE.replace("(a)", "(x")).runs_same_program(&before));
-        assert!(!parse(LINE.replace("140730", "140999")).runs_same_program(&before));
-        assert!(!parse(LINE.replace("4500", "4501")).runs_same_program(&before));
+        assert!(parse(LINE.replace("(a)", "(x")).continues(&before));
+        assert!(!parse(LINE.replace("140730", "140999")).continues(&before));
+        assert!(!parse(LINE.replace("4500", "4501")).continues(&before));
     }
 
     #[test]

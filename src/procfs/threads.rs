@@ -1,4 +1,4 @@
-//! Which of a process's threads are runnable, from `stat` files that stay open.
+//! Finds out which of a process's threads are runnable, from their `stat` files.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -6,23 +6,24 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use rustix::fs::{AtFlags, Dir};
+use rustix::fs::AtFlags;
 
-use super::{Process, is_gone};
+use super::{Process, Program, is_gone};
+use crate::os::CachedFd;
 
 pub struct Threads {
-    process: Arc<Process>,
-    /// By thread id.
-    stats: BTreeMap<u32, File>,
+    program: Arc<Program>,
+    /// Each thread's `stat` file by its id, or `None` if there is no descriptor to spare for it.
+    stats: BTreeMap<u32, Option<CachedFd<File>>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TooManyThreads;
 
 impl Threads {
-    pub fn new(process: Arc<Process>) -> Self {
+    pub fn new(program: Arc<Program>) -> Self {
         Self {
-            process,
+            program,
             stats: BTreeMap::new(),
         }
     }
@@ -33,66 +34,70 @@ impl Threads {
         limit: usize,
         mut visit: impl FnMut(&[u8]),
     ) -> io::Result<Result<(), TooManyThreads>> {
+        let process = &self.program.process;
+        // An error drops all the files, since descriptors may have run out and scrapes need them more.
+        let known = std::mem::take(&mut self.stats);
         // The directory has a link for each thread.
-        let directory = rustix::fs::statat(&self.process.directory, "task", AtFlags::empty())?;
+        let directory = rustix::fs::statat(&process.directory, "task", AtFlags::empty())?;
         let count = (directory.st_nlink as usize).saturating_sub(2);
         if count > limit {
-            self.stats.clear();
             return Ok(Err(TooManyThreads));
         }
-        let mut known = std::mem::take(&mut self.stats);
-        let mut has_ended = Vec::new();
-        for (&id, stat) in &known {
-            has_ended.extend((!look_at(stat, &mut visit)?).then_some(id));
+        let mut alive = BTreeMap::new();
+        let mut check = |id, stat, alive: &mut BTreeMap<_, _>| {
+            match process.visit_if_runnable(id, stat, &mut visit) {
+                Ok(stat) => drop(alive.insert(id, stat.within_budget())),
+                Err(error) if is_gone(&error) => {}
+                Err(error) => return Err(error),
+            }
+            Ok(())
+        };
+        let known_count = known.len();
+        for (id, stat) in known {
+            check(id, stat, &mut alive)?;
         }
-        for id in &has_ended {
-            known.remove(id);
-        }
-        // On an error all are closed: descriptors may have run out, and scrapes need them more.
-        if !has_ended.is_empty() || count != known.len() {
-            let ids = self.process.thread_ids()?.take(limit);
-            let new: Vec<_> = ids.filter(|id| !known.contains_key(id)).collect();
-            for id in new {
-                match self.process.open_file(&format!("task/{id}/stat")) {
-                    Ok(stat) => known.extend(look_at(&stat, &mut visit)?.then_some((id, stat))),
-                    Err(error) if is_gone(&error) => {}
-                    Err(error) => return Err(error),
+        if alive.len() != known_count || alive.len() != count {
+            for id in process.thread_ids(limit)? {
+                if !alive.contains_key(&id) {
+                    check(id, None, &mut alive)?;
                 }
             }
         }
-        self.stats = known;
+        self.stats = alive;
         Ok(Ok(()))
     }
 }
 
 impl Process {
-    /// Oldest first. Anyone may read them.
+    /// The names of the oldest threads. Any user may read them.
     pub fn first_thread_names(&self) -> Vec<String> {
-        // A JVM starts a collector's thread for each core before its own.
+        // A runtime may start a garbage collector's thread for each core before its own threads.
         const ENOUGH: usize = 256;
-        let ids = self.thread_ids().into_iter().flatten().take(ENOUGH);
+        let ids = self.thread_ids(ENOUGH).into_iter().flatten();
         let names = ids.filter_map(|id| self.read_text(&format!("task/{id}/comm")).ok());
         names.map(|name| name.trim_end().into()).collect()
     }
 
-    fn thread_ids(&self) -> io::Result<impl Iterator<Item = u32>> {
-        let entries = Dir::new(self.open_file("task")?)?.map_while(Result::ok);
-        Ok(entries.filter_map(|entry| entry.file_name().to_str().ok()?.parse().ok()))
+    /// Returns the thread's `stat` file, which it opens unless `stat` holds it.
+    fn visit_if_runnable(
+        &self,
+        id: u32,
+        stat: Option<CachedFd<File>>,
+        visit: &mut impl FnMut(&[u8]),
+    ) -> io::Result<CachedFd<File>> {
+        let open = || {
+            self.open_file(&format!("task/{id}/stat"))
+                .map(CachedFd::new)
+        };
+        let stat = stat.map_or_else(open, Ok)?;
+        // The line has the thread's id, its name of up to 15 bytes, its state, and then only numbers.
+        let mut buffer = [0; 48];
+        let length = stat.read_at(&mut buffer, 0)?;
+        if let Some(name) = name_if_runnable(&buffer[..length]) {
+            visit(name);
+        }
+        Ok(stat)
     }
-}
-
-/// False if the thread has ended.
-fn look_at(stat: &File, visit: &mut impl FnMut(&[u8])) -> io::Result<bool> {
-    // The thread's id, its name of up to 15 bytes, its state, and then only numbers.
-    let mut buffer = [0; 48];
-    let length = match stat.read_at(&mut buffer, 0) {
-        Err(error) if is_gone(&error) => return Ok(false),
-        outcome => outcome?,
-    };
-    name_if_runnable(&buffer[..length])
-        .into_iter()
-        .for_each(visit);
-    Ok(true)
 }
 
 pub(super) fn name_if_runnable(line: &[u8]) -> Option<&[u8]> {

@@ -1,10 +1,8 @@
-use std::sync::Arc;
-
 use super::*;
 use crate::model::{Lookup, Reason, Row, TargetInfo, label};
 use crate::os::ForeignFile;
 use crate::source::testing::Reading;
-use crate::source::{ReaderOptions, Sources, Writer};
+use crate::source::{Input, Origin, ReaderOptions, Region, Sources, Writer};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -23,7 +21,7 @@ fn apply(capture: &str, rules: &str) -> (Reading, Vec<usize>) {
         "{}/tests/fixtures/{capture}.bin",
         env!("CARGO_MANIFEST_DIR")
     );
-    let file = Arc::new(ForeignFile::open_named(path.as_ref()).unwrap());
+    let file = ForeignFile::open_named(path.as_ref()).unwrap();
     let options = ReaderOptions {
         raw_counters: true,
         ..ReaderOptions::default()
@@ -34,7 +32,10 @@ fn apply(capture: &str, rules: &str) -> (Reading, Vec<usize>) {
         .unwrap();
     let mut row = Row::default();
     let schema = sources
-        .open(source, &file, Writer::Saved)
+        .open(&Input::new(
+            source,
+            Origin::File(Region::of_file(file, Writer::Saved)),
+        ))
         .unwrap()
         .read(&mut row)
         .unwrap();

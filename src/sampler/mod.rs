@@ -1,4 +1,4 @@
-//! What needs polling between scrapes: histograms from pairs, wraps and resets, the tick ring.
+//! Polls between scrapes, to estimate histograms, to see counters wrap or reset, and for the tick ring.
 //!
 //! Readers declare what to watch, and nothing here knows a format.
 

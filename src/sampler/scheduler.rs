@@ -1,4 +1,6 @@
-//! The sampler's one thread.
+//! The sampler's one thread, which polls readers and advances tick rings on two timers.
+//!
+//! It holds them only weakly, and skips one that is locked, so it never delays a scrape for long.
 
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -11,8 +13,8 @@ use crate::memory::ChangeDetector;
 use crate::model::Row;
 use crate::series::{ReaderState, SamplerSettings};
 
-/// A tripwire keeps a region mapped, so those of dead targets are dropped at least this often.
-const LONGEST_NAP: Duration = Duration::from_secs(1);
+/// A change detector keeps a region mapped, so those of dead targets are dropped at least this often.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Sampler {
@@ -29,24 +31,24 @@ struct Shared {
     tick_counts: [TickCounts; 2],
 }
 
-/// Of one of the two clocks.
+/// The counts of one of the two timers.
 #[derive(Clone, Copy, Default)]
 pub struct TickCounts {
     pub ticks: u64,
     pub missed: u64,
 }
 
-/// Things that are visited together.
+/// The members that one timer visits.
 struct PollSet<T> {
     members: Vec<Member<T>>,
-    /// `None` while there is nothing to visit, which misses no tick.
+    /// The timer stops while there is nothing to visit, so that no tick counts as missed.
     timer: Option<Timer>,
     counts: TickCounts,
 }
 
 struct Member<T> {
     shared: Weak<Mutex<T>>,
-    /// A copy, so that a quiet member takes no lock. Locks would make the cache misses of a
+    /// A copy is kept here so that an unchanged member takes no lock. Locks would make the cache misses of a
     /// thousand regions wait for each other.
     change_detector: Option<ChangeDetector>,
 }
@@ -57,38 +59,34 @@ impl Sampler {
         self.wake_up.notify_one();
     }
 
-    /// Polls `reader_state` for as long as it lives and has something to watch.
-    pub fn register(&self, reader_state: &Arc<Mutex<ReaderState>>) {
-        if reader_state.lock().has_news() {
-            self.shared_state
-                .lock()
-                .new_readers
-                .push(Arc::downgrade(reader_state));
-            self.wake_up.notify_one();
-        }
-    }
-
-    pub fn add_ticker(&self, ticker: &Arc<Mutex<ThreadStateSampler>>) {
-        self.shared_state
-            .lock()
-            .new_tick_rings
-            .push(Arc::downgrade(ticker));
+    /// Polls `reader` for as long as it lives and has something to watch.
+    pub fn add_reader(&self, reader: &Arc<Mutex<ReaderState>>) {
+        let reader = Arc::downgrade(reader);
+        self.shared_state.lock().new_readers.push(reader);
         self.wake_up.notify_one();
     }
 
-    /// For the watches, and for the tick ring.
+    pub fn add_tick_ring(&self, tick_ring: &Arc<Mutex<ThreadStateSampler>>) {
+        self.shared_state
+            .lock()
+            .new_tick_rings
+            .push(Arc::downgrade(tick_ring));
+        self.wake_up.notify_one();
+    }
+
+    /// The counts of the timer for readers, and of the one for tick rings.
     pub fn tick_counts(&self) -> [TickCounts; 2] {
         self.shared_state.lock().tick_counts
     }
 
     pub fn run(&self) -> ! {
-        let (mut reader_states, mut tickers) = (PollSet::new(), PollSet::new());
+        let (mut reader_states, mut tick_rings) = (PollSet::new(), PollSet::new());
         let mut row = Row::default();
         loop {
             let mut shared_state = self.shared_state.lock();
-            shared_state.tick_counts = [reader_states.counts, tickers.counts];
+            shared_state.tick_counts = [reader_states.counts, tick_rings.counts];
             reader_states.admit(&mut shared_state.new_readers);
-            tickers.admit(&mut shared_state.new_tick_rings);
+            tick_rings.admit(&mut shared_state.new_tick_rings);
             let SamplerSettings {
                 interval,
                 tick_interval,
@@ -96,19 +94,19 @@ impl Sampler {
             } = *shared_state.settings;
             let deadlines = [
                 reader_states.deadline(interval.0),
-                tickers.deadline(tick_interval.0),
+                tick_rings.deadline(tick_interval.0),
             ];
             match deadlines.into_iter().flatten().min() {
                 Some(deadline) => drop(self.wake_up.wait_until(
                     &mut shared_state,
-                    deadline.min(Instant::now() + LONGEST_NAP),
+                    deadline.min(Instant::now() + LONGEST_SLEEP),
                 )),
                 None => self.wake_up.wait(&mut shared_state),
             }
             drop(shared_state);
 
-            tickers.visit_if_due(|ticker, _, now| {
-                ticker.tick(&mut row, now);
+            tick_rings.visit_if_due(|tick_ring, _, now| {
+                tick_ring.tick(&mut row, now);
                 true
             });
             reader_states.visit_if_due(|reader_state, change_detector, now| {
@@ -129,7 +127,7 @@ impl<T> PollSet<T> {
         }
     }
 
-    /// One that is a member already loses its tripwire.
+    /// One that is a member already loses its change detector, which may be for an old schema.
     fn admit(&mut self, new: &mut Vec<Weak<Mutex<T>>>) {
         if !new.is_empty() {
             self.members.extend(new.drain(..).map(|shared| Member {
@@ -143,10 +141,12 @@ impl<T> PollSet<T> {
     }
 
     fn deadline(&mut self, period: Duration) -> Option<Instant> {
-        self.timer
-            .take_if(|it| it.period != period || self.members.is_empty());
-        let start = || Timer::new(period, Instant::now());
-        (!self.members.is_empty()).then(|| self.timer.get_or_insert_with(start).next)
+        if self.members.is_empty() {
+            self.timer = None;
+        } else if self.timer.as_ref().is_none_or(|it| it.period != period) {
+            self.timer = Some(Timer::new(period, Instant::now()));
+        }
+        Some(self.timer.as_ref()?.next)
     }
 
     /// `visit` returns whether the member stays.
@@ -160,7 +160,7 @@ impl<T> PollSet<T> {
             || self
                 .timer
                 .as_ref()
-                .is_some_and(|it| it.period > LONGEST_NAP)
+                .is_some_and(|it| it.period > LONGEST_SLEEP)
         {
             self.members
                 .retain(|member| member.shared.strong_count() > 0);
@@ -184,6 +184,13 @@ impl<T> PollSet<T> {
                     .try_lock()
                     .is_none_or(|mut locked| visit(&mut locked, change_detector, now))
             },
+        );
+        let may_have_changed = |member: &&Member<T>| {
+            (member.change_detector.as_ref()).is_none_or(ChangeDetector::has_changed)
+        };
+        tracing::trace!(
+            unread = self.members.iter().filter(may_have_changed).count(),
+            "finished a sampler tick"
         );
     }
 }

@@ -1,4 +1,4 @@
-//! The tick ring: in which state a runtime was at each of its last 256 ticks.
+//! The tick ring, which records in which state a runtime was at each of its last 256 ticks.
 //!
 //! The method is that of Strongtalk's `SlidingSystemAverage`, applied from outside.
 
@@ -8,10 +8,11 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use crate::model::{CounterId, Number, Problem, Reason, Row, Schema, label};
-use crate::os::OpenError;
-use crate::procfs::{self, Process, Threads, TooManyThreads};
-use crate::series::{ReaderState, Reading, SeriesConfig, SeriesState};
+use crate::model::{Activity, CounterId, Number, Problem, Reason, Row, Schema, label};
+use crate::os::{OpenError, panics};
+use crate::procfs::{self, Program, Threads, TooManyThreads};
+use crate::series::ReaderState;
+use crate::source::Reader;
 
 crate::model::families! {
     FAMILIES:
@@ -23,21 +24,29 @@ crate::model::families! {
 const SLOTS: usize = 256;
 
 struct Ring {
+    states: &'static [&'static str],
     slots: VecDeque<u8>,
-    /// For each state, since we attached.
+    /// How many ticks each state has had since the daemon began to sample.
     ticks: Vec<i64>,
-    schema: Arc<Schema>,
 }
 
 impl Ring {
     fn new(states: &'static [&'static str]) -> Self {
+        Self {
+            states,
+            slots: VecDeque::with_capacity(SLOTS),
+            ticks: vec![0; states.len()],
+        }
+    }
+
+    fn schema(&self) -> Schema {
         let mut schema = Schema::default();
         let filled = CounterId(0);
         schema.define(&FILLED, [], move |row| row.int(filled));
-        for (index, &state) in states.iter().enumerate() {
+        for (index, &state) in self.states.iter().enumerate() {
             let [ticks, slots] = [1, 2].map(|column| CounterId(2 * index + column));
-            // A fold, since it starts when we attach.
-            schema.fold(&TICKS, [label("state", state)], move |(), row| {
+            // A stateful series starts when the daemon begins to read, as this count does.
+            schema.define_stateful(&TICKS, [label("state", state)], move |(), row| {
                 row.int(ticks)
             });
             // Empty slots are no part of the denominator, so a new ring's shares are not diluted.
@@ -45,11 +54,7 @@ impl Ring {
                 Some(row.int(slots)? as f64 / row.positive(filled)? as f64)
             });
         }
-        Self {
-            slots: VecDeque::with_capacity(SLOTS),
-            ticks: vec![0; states.len()],
-            schema: Arc::new(schema),
-        }
+        schema
     }
 
     fn record(&mut self, state: usize) {
@@ -73,88 +78,108 @@ impl Ring {
             .enumerate()
             .flat_map(|(state, &ticks)| [ticks, slots(state)]);
         let numbers = [self.slots.len() as i64].into_iter().chain(columns);
-        row.clear();
         row.numbers
             .extend(numbers.map(|number| Some(Number::Int(number))));
     }
 }
 
-/// Keeps the ring of one process.
+/// Keeps the ring of one process. The sampler's thread advances it, and scrapes read it.
 pub struct ThreadStateSampler {
-    reader_state: Weak<Mutex<ReaderState>>,
+    /// The reader that knows the runtime's states.
+    runtime_reader: Weak<Mutex<ReaderState>>,
     threads: Threads,
+    pub thread_limit: usize,
     ring: Option<Ring>,
-    series_state: SeriesState,
     /// Why the last tick found no state.
     problem: Option<Problem>,
+    /// The schema for `ring` and `problem`, or `None` if one of them has changed.
+    schema: Option<Arc<Schema>>,
 }
 
 impl ThreadStateSampler {
-    pub fn new(
-        reader_state: &Arc<Mutex<ReaderState>>,
-        process: Arc<Process>,
-        setup: SeriesConfig,
-    ) -> Self {
+    pub fn new(runtime_reader: &Arc<Mutex<ReaderState>>, program: Arc<Program>) -> Self {
         Self {
-            reader_state: Arc::downgrade(reader_state),
-            threads: Threads::new(process),
+            runtime_reader: Arc::downgrade(runtime_reader),
+            threads: Threads::new(program),
+            thread_limit: 0,
             ring: None,
-            series_state: SeriesState::new(setup),
             problem: None,
+            schema: None,
         }
     }
 
-    pub fn is_for(&self, reader_state: &Arc<Mutex<ReaderState>>) -> bool {
-        self.reader_state.as_ptr() == Arc::as_ptr(reader_state)
+    pub fn is_for(&self, reader: &Arc<Mutex<ReaderState>>) -> bool {
+        self.runtime_reader.as_ptr() == Arc::as_ptr(reader)
     }
 
-    pub fn set_up(&mut self, setup: &SeriesConfig) {
-        self.series_state.set_up(setup);
-    }
-
-    pub(super) fn tick(&mut self, row: &mut Row, now: Instant) -> Option<()> {
-        let reader_state = self.reader_state.upgrade()?;
-        let mut reader_state = reader_state.try_lock()?;
-        reader_state.poll(row, now);
-        let Some(&(ref activity, is_paused)) = reader_state.activity() else {
-            self.ring.as_mut()?.slots.clear();
-            return None;
+    pub(super) fn tick(&mut self, row: &mut Row, now: Instant) {
+        let reader = self.runtime_reader.upgrade();
+        let Some(mut reader) = reader.as_ref().and_then(|it| it.try_lock()) else {
+            return;
         };
-        let (states, state_of_thread) = (activity.states, activity.state_of_thread);
-        drop(reader_state);
+        reader.poll(row, now);
+        let activity = reader.activity().cloned();
+        drop(reader);
 
+        let outcome = panics::catch(|| match activity {
+            Some((activity, is_paused)) => self.record(&activity, is_paused),
+            None => Ok(false),
+        });
+        let outcome = outcome.flatten();
+        // Shares that no longer move would pass for the present.
+        if let Some(ring) = self.ring.as_mut().filter(|_| outcome != Ok(true)) {
+            ring.slots.clear();
+        }
+        let problem = outcome.err();
+        if problem != self.problem {
+            (self.problem, self.schema) = (problem, None);
+        }
+    }
+
+    /// Returns false if the process has ended.
+    fn record(&mut self, activity: &Activity, is_paused: bool) -> Result<bool, Problem> {
+        let (states, limit) = (activity.states, self.thread_limit);
         let mut state = if is_paused { 0 } else { states.len() - 1 };
-        let limit = self.series_state.settings().tick_thread_limit.get();
-        let outcome = self
-            .threads
-            .each_runnable(limit, |name| state = state.min(state_of_thread(name)));
-        self.problem = match outcome {
+        let visit = |name: &[u8]| state = state.min((activity.state_of_thread)(name));
+        match self.threads.each_runnable(limit, visit) {
             Ok(Ok(())) => {
-                self.ring
-                    .get_or_insert_with(|| Ring::new(states))
-                    .record(state);
-                self.problem = None;
-                return Some(());
+                if self.ring.is_none() {
+                    self.schema = None;
+                }
+                let ring = self.ring.get_or_insert_with(|| Ring::new(states));
+                ring.record(state);
+                Ok(true)
             }
-            Ok(Err(TooManyThreads)) => Some(Problem::new(
+            Ok(Err(TooManyThreads)) => Err(Problem::new(
                 Reason::TooManyThreads,
                 format!("the process has over {limit} threads, so it has no tick ring"),
                 "raise sampler.tick_thread_limit",
             )),
-            Err(error) if procfs::is_gone(&error) => None,
-            Err(error) => Some(OpenError::from(error).into_problem("the process's threads")),
-        };
-        // Shares that no longer move would pass for the present.
-        self.ring.as_mut()?.slots.clear();
-        None
+            Err(error) if procfs::is_gone(&error) => Ok(false),
+            Err(error) => Err(OpenError::from(error).into_problem("the process's threads")),
+        }
     }
 
-    pub fn read(&mut self, row: &mut Row, problems: &mut Vec<Problem>) -> Option<Reading> {
-        problems.extend(self.problem.clone());
-        let ring = self.ring.as_ref()?;
-        ring.fill(row);
-        self.series_state.adopt(&ring.schema);
-        Some(self.series_state.evaluate(row))
+    pub fn reader(this: &Arc<Mutex<Self>>) -> Box<dyn Reader> {
+        Box::new(TickRingReader(Arc::clone(this)))
+    }
+}
+
+struct TickRingReader(Arc<Mutex<ThreadStateSampler>>);
+
+impl Reader for TickRingReader {
+    fn read(&mut self, row: &mut Row) -> Result<Arc<Schema>, Problem> {
+        let sampler = &mut *self.0.lock();
+        row.clear();
+        if let Some(ring) = &sampler.ring {
+            ring.fill(row);
+        }
+        let schema = sampler.schema.get_or_insert_with(|| {
+            let mut schema = sampler.ring.as_ref().map(Ring::schema).unwrap_or_default();
+            schema.problems.extend(sampler.problem.clone());
+            Arc::new(schema)
+        });
+        Ok(Arc::clone(schema))
     }
 }
 
@@ -168,7 +193,7 @@ mod tests {
         let (mut ring, mut row) = (Ring::new(&["a", "b"]), Row::default());
         (0..ticks).for_each(|tick| ring.record(usize::from(tick > 0)));
         ring.fill(&mut row);
-        let reading = Reading::evaluate(&ring.schema, &row);
+        let reading = Reading::evaluate(&Arc::new(ring.schema()), &row);
         let shares = ["a", "b"].map(|it| reading.get(&format!("shm_vm_time_share_ratio{{{it}}}")));
         assert!(ticks == 0 || shares.iter().flatten().sum::<f64>() == 1.0);
         assert_eq!(

@@ -1,6 +1,8 @@
+//! A timer that ticks at a fixed rate.
+
 use std::time::{Duration, Instant};
 
-/// Absolute deadlines, so that the time that a tick takes does not stretch the period.
+/// Its deadlines are absolute, so that the time that a tick takes does not stretch the period.
 pub struct Timer {
     pub period: Duration,
     pub next: Instant,
@@ -11,7 +13,7 @@ impl Timer {
         Self { period, next: now }
     }
 
-    /// If a tick is due: how many were missed before it. Those are never made up.
+    /// If a tick is due, returns how many were missed before it. Those are never made up.
     pub fn tick(&mut self, now: Instant) -> Option<u64> {
         let late = now.checked_duration_since(self.next)?.as_nanos();
         let period = self.period.as_nanos();

@@ -1,159 +1,202 @@
-//! One reader, shared by the sampler and by scrapes.
+//! One reader together with the state of its series.
+//!
+//! Scrapes and the sampler share it behind a lock of its own, so both advance the same state. A
+//! panic in the reader, a formula or a rule is caught here, and costs only this reader.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::background_reader::{BackgroundReader, PendingRead};
 use super::series_state::{Reading, SeriesConfig, SeriesState};
 use crate::memory::ChangeDetector;
-use crate::model::{Activity, Problem, Reason, Row};
+use crate::model::{Activity, Problem, Row};
 use crate::os::clock::thread_cpu_time;
-use crate::source::Reader;
+use crate::os::panics;
+use crate::rules::RuledSchema;
+use crate::source::{Reader, ReaderOptions};
 
-/// After a read, a feed rests for this many times its cost. So a region whose layout keeps
-/// changing takes 2 % of the sampler's time, and not all of it.
+/// After a poll that read, the sampler skips the reader for this many times the read's cost. So a
+/// region whose layout keeps changing takes 2 % of the sampler's time, and not all of it.
 const REST_FACTOR: u32 = 50;
 const REST_AFTER_FAILURE: Duration = Duration::from_millis(250);
 /// A read is repeated if a watched cell moved during it, but a busy writer never stands still.
 const ATTEMPTS: usize = 3;
 
 pub struct ReaderState {
-    /// `None` if every poll must be a read.
+    loader: Loader,
+    series: SeriesState,
+    /// Without one, every poll must be a read.
     change_detector: Option<ChangeDetector>,
+    /// Whether the next poll must read even if nothing has changed.
     wants_a_read: bool,
     is_worth_polling: bool,
-    /// Whether the sampler has been told of the present schema.
-    is_announced: bool,
+    /// Whether the sampler has been told of the current schema.
+    is_registered: bool,
     rests_until: Option<Instant>,
-    reader: Box<dyn Reader>,
-    series_state: SeriesState,
-    /// For the tick ring, as of the last read.
+    /// What the tick ring needs, and whether the runtime was paused at the last read.
     activity: Option<(Activity, bool)>,
-    has_ring: bool,
+    /// After a panic the state cannot be trusted. Every read fails with this until it is replaced.
+    panic: Option<Problem>,
+}
+
+enum Loader {
+    Direct(Box<dyn Reader>),
+    Background(Box<BackgroundReader>),
+}
+
+impl Loader {
+    fn new(reader: Box<dyn Reader>) -> Self {
+        match reader.blocking() {
+            Some(blocking) => Self::Background(Box::new(BackgroundReader::new(reader, blocking))),
+            None => Self::Direct(reader),
+        }
+    }
 }
 
 impl ReaderState {
-    pub fn new(reader: Box<dyn Reader>, setup: SeriesConfig) -> Self {
+    pub fn new(reader: Box<dyn Reader>, config: SeriesConfig) -> Self {
         Self {
+            is_worth_polling: reader.blocking().is_none(),
+            loader: Loader::new(reader),
+            series: SeriesState::new(config),
             change_detector: None,
             wants_a_read: true,
-            is_worth_polling: !reader.may_block(),
-            is_announced: false,
+            is_registered: false,
             rests_until: None,
-            reader,
-            series_state: SeriesState::new(setup),
             activity: None,
-            has_ring: false,
+            panic: None,
         }
     }
 
     /// The series keep their state.
     pub fn replace_reader(&mut self, reader: Box<dyn Reader>) {
-        (self.reader, self.change_detector) = (reader, None);
+        (self.loader, self.change_detector) = (Loader::new(reader), None);
     }
 
-    pub fn set_up(&mut self, setup: &SeriesConfig) {
-        self.series_state.set_up(setup);
+    pub fn configure(&mut self, config: &SeriesConfig) {
+        self.series.configure(config);
         self.wants_a_read = true;
     }
 
-    /// For a scrape.
-    pub fn read(&mut self, row: &mut Row) -> Result<Reading, Problem> {
-        self.load(row)?;
-        let reading = self.series_state.evaluate(row);
-        self.wants_a_read = self.series_state.wants_a_read();
-        Ok(reading)
-    }
-
     pub fn may_block(&self) -> bool {
-        self.reader.may_block()
+        matches!(self.loader, Loader::Background(_))
     }
 
-    /// Whether the region has a tick ring of its own, which replaces ours.
-    pub fn has_ring(&self) -> bool {
-        self.has_ring
+    /// For a reader that may block, starts a read unless one has been made since `since`.
+    pub fn request(&mut self, since: Instant) -> Option<PendingRead> {
+        match &mut self.loader {
+            Loader::Background(reader) => reader.request(since),
+            Loader::Direct(_) => None,
+        }
+    }
+
+    pub fn maintain(&mut self, options: &ReaderOptions) {
+        if let Loader::Background(reader) = &mut self.loader {
+            reader.maintain(options);
+        }
+    }
+
+    /// Computes every series. It never blocks: a reader that may block gives what it has got.
+    pub fn read(&mut self, row: &mut Row) -> Result<Reading, Problem> {
+        self.catching_panics(|this| {
+            let doubt = this.load(row)?;
+            let mut reading = this.series.evaluate(row);
+            reading.problems.extend(doubt);
+            this.wants_a_read = this.series.wants_a_read();
+            Ok(reading)
+        })
+    }
+
+    /// The series of the last read that succeeded under the current configuration.
+    pub fn schema(&self) -> Option<&Arc<RuledSchema>> {
+        self.series.schema()
     }
 
     pub fn is_worth_polling(&self) -> bool {
         self.is_worth_polling
     }
 
-    /// True once for each schema that has something to watch.
-    pub fn has_news(&mut self) -> bool {
-        self.is_worth_polling && !std::mem::replace(&mut self.is_announced, true)
+    /// Returns true once for each schema that has something to watch.
+    pub fn needs_registering(&mut self) -> bool {
+        self.is_worth_polling && !std::mem::replace(&mut self.is_registered, true)
     }
 
-    /// Until it trips, a poll would find nothing.
+    /// Until this detects a change, a poll would find nothing.
     pub fn change_detector(&self) -> Option<&ChangeDetector> {
         self.change_detector.as_ref().filter(|_| !self.wants_a_read)
     }
 
-    /// For the sampler. It reads only if something has moved.
+    /// Advances the watched series for the sampler. It reads only if something has changed.
     pub fn poll(&mut self, row: &mut Row, now: Instant) {
-        let is_quiet = self.change_detector().is_some_and(|it| !it.has_changed());
-        if is_quiet || self.rests_until.is_some_and(|end| now < end) || self.reader.may_block() {
+        let is_unchanged = self.change_detector().is_some_and(|it| !it.has_changed());
+        if is_unchanged || self.rests_until.is_some_and(|end| now < end) || self.may_block() {
             return;
         }
         let started = thread_cpu_time();
-        let least_rest = match self.load(row) {
-            Ok(()) => {
-                self.wants_a_read = self.series_state.follow(row);
-                Duration::ZERO
-            }
-            Err(_) => REST_AFTER_FAILURE,
-        };
+        let outcome = self.catching_panics(|this| {
+            this.load(row)?;
+            this.wants_a_read = this.series.advance_watched(row);
+            Ok(())
+        });
+        let least_rest = outcome.map_or(REST_AFTER_FAILURE, |()| Duration::ZERO);
         let cost = thread_cpu_time().saturating_sub(started);
         self.rests_until = Some(now + least_rest.max(cost * REST_FACTOR));
     }
 
-    /// With whether the runtime is paused.
+    /// How to tell the runtime's state, and whether it was paused at the last read.
     pub fn activity(&self) -> Option<&(Activity, bool)> {
-        self.activity.as_ref().filter(|_| !self.reader.may_block())
+        self.activity.as_ref()
     }
 
-    fn load(&mut self, row: &mut Row) -> Result<(), Problem> {
+    fn catching_panics<T>(
+        &mut self,
+        step: impl FnOnce(&mut Self) -> Result<T, Problem>,
+    ) -> Result<T, Problem> {
+        if let Some(panic) = &self.panic {
+            return Err(panic.clone());
+        }
+        let outcome = panics::catch(|| step(self)).unwrap_or_else(|panic| {
+            self.panic = Some(panic.clone());
+            Err(panic)
+        });
+        if outcome.is_err() {
+            (self.change_detector, self.activity) = (None, None);
+        }
+        outcome
+    }
+
+    /// Fills `row`. Returns a problem if the values are in doubt.
+    fn load(&mut self, row: &mut Row) -> Result<Option<Problem>, Problem> {
+        let reader = match &mut self.loader {
+            Loader::Direct(reader) => reader,
+            Loader::Background(reader) => {
+                let mut doubt = None;
+                self.series.adopt(&reader.take(row, &mut doubt)?);
+                return Ok(doubt);
+            }
+        };
         for _ in 0..ATTEMPTS {
-            // Set first, so that whatever the read misses trips it.
+            // The detector is set before the read, so that it detects whatever the read misses.
             if let Some(change_detector) = &mut self.change_detector {
                 change_detector.set();
             }
-            self.load_once(row)
-                .inspect_err(|_| (self.change_detector, self.activity) = (None, None))?;
-            if self
-                .change_detector
-                .as_ref()
-                .is_none_or(|it| !it.has_changed())
-            {
+            let schema = reader.read(row)?;
+            if self.series.adopt(&schema) {
+                let has_tick_ring = self.series.config().settings.tick_ring;
+                let activity = schema.activity.as_ref().filter(|_| has_tick_ring);
+                let mut watched: Vec<_> = self.series.watched().collect();
+                (self.is_worth_polling, self.is_registered) = (!watched.is_empty(), false);
+                watched.extend(activity.iter().flat_map(|activity| &activity.watched));
+                self.change_detector = reader.change_detector(&watched);
+                self.activity = activity.map(|activity| (activity.clone(), false));
+            }
+            if !self.change_detector.iter().any(ChangeDetector::has_changed) {
                 break;
             }
         }
         if let Some((activity, is_paused)) = &mut self.activity {
             *is_paused = (activity.is_paused)(row);
         }
-        Ok(())
-    }
-
-    fn load_once(&mut self, row: &mut Row) -> Result<(), Problem> {
-        let schema =
-            catch_unwind(AssertUnwindSafe(|| self.reader.read(row))).unwrap_or_else(|_| {
-                let remedy = "report it, with a copy of the region";
-                Err(Problem::new(
-                    Reason::ReadFailed,
-                    "the reader failed on a bug",
-                    remedy,
-                ))
-            })?;
-        if self.series_state.adopt(&schema) {
-            let activity = schema
-                .activity
-                .as_ref()
-                .filter(|_| self.series_state.settings().tick_ring);
-            let mut watched: Vec<_> = self.series_state.watched().collect();
-            self.is_worth_polling = !watched.is_empty() && !self.reader.may_block();
-            watched.extend(activity.iter().flat_map(|activity| &activity.watched));
-            self.change_detector = self.reader.change_detector(&watched);
-            (self.is_announced, self.has_ring) = (false, self.series_state.has_ring());
-            self.activity = activity.map(|activity| (activity.clone(), false));
-        }
-        Ok(())
+        Ok(None)
     }
 }

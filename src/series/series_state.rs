@@ -1,4 +1,7 @@
-//! What is remembered of each series from one row to the next, and across schemas and reloads.
+//! Computes a reader's series from a row, and remembers what that needs from earlier rows.
+//!
+//! When the layout or the rules change, the rules are applied again. State is keyed by a series'
+//! original name and labels, so neither a new layout nor a rename resets it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,7 +11,7 @@ use super::counter::{Counter, Trend};
 use super::histogram_estimator::{EstimatorConfig, HistogramEstimator};
 use crate::model::{
     Computation, CounterId, FormulaState, Kind, Number, Problem, Reason, Row, Schema,
-    SeriesDefinition, Unit, Value,
+    SeriesDefinition, Value,
 };
 use crate::os::clock::unix_seconds;
 use crate::rules::{RuleSet, RuledSchema};
@@ -18,29 +21,29 @@ use crate::rules::{RuleSet, RuledSchema};
 pub struct SeriesConfig {
     pub settings: Arc<SamplerSettings>,
     pub rules: RuleSet,
-    /// No earlier run of the daemon can have exported this target's past.
+    /// Whether it is certain that no earlier run of the daemon has exported this target.
     pub is_first_to_attach: bool,
 }
 
-/// One read, after the rules.
+/// The values of one read.
 pub struct Reading {
-    pub resolved: Arc<RuledSchema>,
-    /// One for each series of the schema.
+    /// One value for each series of the schema after the rules.
     pub values: Vec<Option<Value>>,
     /// In order, the index and the Unix time of each total that began later than its producer.
     pub starts: Vec<(usize, f64)>,
+    /// When the daemon began to read, in Unix time.
     pub attached: f64,
-    pub problem: Option<Problem>,
+    pub problems: Vec<Problem>,
 }
 
 pub struct SeriesState {
-    setup: SeriesConfig,
-    /// The reader's schema, unless the setup has changed since.
+    config: SeriesConfig,
+    /// The reader's schema, unless the config has changed since.
     source: Option<Arc<Schema>>,
-    resolved: Arc<RuledSchema>,
-    /// One for each series of `resolved`.
+    ruled: Arc<RuledSchema>,
+    /// One state for each series of `ruled`.
     entries: Vec<ValueState>,
-    /// In Unix time.
+    /// When the daemon began to read, in Unix time.
     attached: f64,
 }
 
@@ -59,32 +62,31 @@ enum ValueState {
 struct Invalid;
 
 impl SeriesState {
-    pub fn new(setup: SeriesConfig) -> Self {
+    pub fn new(config: SeriesConfig) -> Self {
         Self {
-            resolved: Arc::new(RuleSet::default().apply(&Arc::default())),
-            setup,
+            ruled: Arc::new(RuleSet::default().apply(&Arc::default())),
+            config,
             source: None,
             entries: Vec::new(),
             attached: unix_seconds(),
         }
     }
 
-    pub fn set_up(&mut self, setup: &SeriesConfig) {
-        self.setup = setup.clone();
+    pub fn configure(&mut self, config: &SeriesConfig) {
+        self.config = config.clone();
         self.source = None;
     }
 
-    /// Whether the region brings a tick ring of its own.
-    pub fn has_ring(&self) -> bool {
-        let mut series = self.source.iter().flat_map(|schema| &schema.series);
-        series.any(|it| it.family.name() == crate::sampler::TICKS.name())
+    pub fn config(&self) -> &SeriesConfig {
+        &self.config
     }
 
-    pub fn settings(&self) -> &SamplerSettings {
-        &self.setup.settings
+    /// The schema after the rules, if one was adopted under the current configuration.
+    pub fn schema(&self) -> Option<&Arc<RuledSchema>> {
+        self.source.as_ref().map(|_| &self.ruled)
     }
 
-    /// Rows are of `schema` from now on. True if that is a change.
+    /// Says that rows follow `schema` from now on. Returns whether that is a change.
     pub fn adopt(&mut self, schema: &Arc<Schema>) -> bool {
         if self
             .source
@@ -93,13 +95,16 @@ impl SeriesState {
         {
             return false;
         }
-        let before = &self.resolved.schema;
+        let before = &self.ruled.schema;
         let ids = before.series.iter().map(|series| (before.life, series.id));
         let mut known: HashMap<_, _> = ids.zip(self.entries.drain(..)).collect();
-        self.resolved = Arc::new(self.setup.rules.apply(schema));
+        self.ruled = Arc::new(self.config.rules.apply(schema));
         self.source = Some(Arc::clone(schema));
-        let entries = self.resolved.schema.series.iter().map(|series| {
-            match (known.remove(&(schema.life, series.id)), self.config(series)) {
+        let entries = self.ruled.schema.series.iter().map(|series| {
+            match (
+                known.remove(&(schema.life, series.id)),
+                self.estimator_config(series),
+            ) {
                 (Some(ValueState::SumCount(kept)), Some(config)) if kept.config == config => {
                     ValueState::SumCount(kept)
                 }
@@ -116,52 +121,48 @@ impl SeriesState {
         true
     }
 
-    fn config(&self, series: &SeriesDefinition) -> Option<EstimatorConfig> {
+    fn estimator_config(&self, series: &SeriesDefinition) -> Option<EstimatorConfig> {
         let Computation::SumCount(computation) = &series.computation else {
             return None;
         };
-        let default =
-            match computation.is_time || series.family.stem_and_unit().1 == Some(Unit::Seconds) {
-                true => &self.settings().time_buckets,
-                false => &self.settings().count_buckets,
-            };
         Some(EstimatorConfig {
-            buckets: computation.buckets.as_ref().unwrap_or(default).clone(),
+            buckets: self.config.settings.buckets_of(series)?.clone(),
             scale: series.scale,
             may_be_zero: computation.may_be_zero,
-            counts_the_past: computation.is_whole_life || self.setup.is_first_to_attach,
+            counts_the_past: computation.is_whole_life || self.config.is_first_to_attach,
         })
     }
 
     pub fn watched(&self) -> impl Iterator<Item = CounterId> {
-        self.resolved
+        self.ruled
             .schema
             .series
             .iter()
             .flat_map(|series| series.watched.iter().copied())
     }
 
-    /// Brings the watched series up to date. True if one needs another read even if nothing moves.
-    pub fn follow(&mut self, row: &Row) -> bool {
-        for (entry, series) in self.entries.iter_mut().zip(&self.resolved.schema.series) {
+    /// Brings the watched series up to date. Returns whether one of them needs another read even if
+    /// nothing changes.
+    pub fn advance_watched(&mut self, row: &Row) -> bool {
+        for (entry, series) in self.entries.iter_mut().zip(&self.ruled.schema.series) {
             if !series.watched.is_empty() {
-                drop(entry.follow(series, row));
+                drop(entry.advance(series, row));
             }
         }
         self.wants_a_read()
     }
 
     pub fn wants_a_read(&self) -> bool {
-        let mut entries = self.entries.iter().zip(&self.resolved.schema.series);
+        let mut entries = self.entries.iter().zip(&self.ruled.schema.series);
         entries.any(|(entry, series)| !series.watched.is_empty() && entry.wants_a_read())
     }
 
     pub fn evaluate(&mut self, row: &Row) -> Reading {
         let mut invalid = None;
-        let entries = self.entries.iter_mut().zip(&self.resolved.schema.series);
+        let entries = self.entries.iter_mut().zip(&self.ruled.schema.series);
         let values = entries.map(|(entry, series)| {
             let value = entry
-                .follow(series, row)
+                .advance(series, row)
                 .map(|it| it.map(|it| series.scale.apply(it)));
             match value {
                 Ok(value) if value.as_ref().is_none_or(|it| is_valid(it, series)) => value,
@@ -179,7 +180,7 @@ impl SeriesState {
                 .filter_map(|(index, entry)| Some((index, entry.start(self.attached)?)))
                 .collect(),
             attached: self.attached,
-            problem: invalid.map(|family| {
+            problems: Vec::from_iter(invalid.map(|family| {
                 Problem::new(
                     Reason::InvalidValue,
                     format!(
@@ -188,8 +189,7 @@ impl SeriesState {
                     ),
                     "have the program only add to that counter, or make it a gauge with a [[rule]]",
                 )
-            }),
-            resolved: Arc::clone(&self.resolved),
+            })),
         }
     }
 }
@@ -214,7 +214,7 @@ impl ValueState {
         }
     }
 
-    fn follow(&mut self, series: &SeriesDefinition, row: &Row) -> Result<Option<Value>, Invalid> {
+    fn advance(&mut self, series: &SeriesDefinition, row: &Row) -> Result<Option<Value>, Invalid> {
         let accumulates = matches!(series.family.kind(), Kind::Counter | Kind::Histogram);
         let wraps = matches!(series.computation, Computation::Wrapping(_));
         match (&series.computation, &mut *self) {
@@ -226,8 +226,8 @@ impl ValueState {
                 }
             }
             (Computation::SumCount(_), _) => Ok(None),
-            (Computation::Stateful(fold), Self::Stateful(formula_state)) => {
-                match fold(formula_state, row) {
+            (Computation::Stateful(formula), Self::Stateful(formula_state)) => {
+                match formula(formula_state, row) {
                     Some(Value::Number(number)) if accumulates && number.as_f64() < 0.0 => {
                         Err(Invalid)
                     }
@@ -236,7 +236,7 @@ impl ValueState {
             }
             (Computation::Stateful(_), _) => {
                 *self = Self::Stateful(None);
-                self.follow(series, row)
+                self.advance(series, row)
             }
             (Computation::Exact(formula), _) => Ok(formula(row)),
             (Computation::Formula(formula) | Computation::Wrapping(formula), _) => {
@@ -303,8 +303,8 @@ fn is_valid(value: &Value, series: &SeriesDefinition) -> bool {
     }
 }
 
-fn confirmed<V>(verdict: Trend<V>) -> Option<V> {
-    match verdict {
+fn confirmed<V>(trend: Trend<V>) -> Option<V> {
+    match trend {
         Trend::Continues(value) | Trend::Reset(value) => Some(value),
         Trend::InDoubt => None,
     }

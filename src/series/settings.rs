@@ -1,11 +1,11 @@
-//! `[sampler]`.
+//! The `[sampler]` table of the configuration.
 
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::model::{Buckets, Interval};
+use crate::model::{Buckets, Computation, Interval, Kind, SeriesDefinition, Unit};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
@@ -35,6 +35,31 @@ impl Default for SamplerSettings {
             tick_ring: false,
             tick_interval: Interval(Duration::from_millis(10)),
             tick_thread_limit: const { NonZeroUsize::new(256).unwrap() },
+        }
+    }
+}
+
+impl SamplerSettings {
+    /// The buckets of a histogram that is estimated, or `None` for any other series.
+    pub fn buckets_of<'a>(&'a self, series: &'a SeriesDefinition) -> Option<&'a Buckets> {
+        let Computation::SumCount(spec) = &series.computation else {
+            return None;
+        };
+        let is_time = spec.is_time || series.family.stem_and_unit().1 == Some(Unit::Seconds);
+        let default = match is_time {
+            true => &self.time_buckets,
+            false => &self.count_buckets,
+        };
+        Some(spec.buckets.as_ref().unwrap_or(default))
+    }
+
+    /// How many sample lines the series adds to a scrape.
+    pub fn lines_of(&self, series: &SeriesDefinition) -> usize {
+        // Every histogram has `+Inf`, a sum and a count. An estimated one also counts its estimates.
+        match self.buckets_of(series) {
+            Some(buckets) => buckets.bounds().len() + 4,
+            None if series.family.kind() == Kind::Histogram => series.bounds as usize + 3,
+            None => 1,
         }
     }
 }

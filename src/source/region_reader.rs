@@ -1,112 +1,46 @@
-//! Reads any format whose counters are cells at fixed places in one file.
+//! Reads a region of any [`RegionFormat`].
 //!
-//! The layout is parsed from a copy, once. After that a read is a load per cell, between two
-//! checks of the layout's landmarks.
+//! The layout is parsed from a copy, once. After that a read is one load per cell, between two
+//! checks that the layout is still the same.
 
-use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
-use super::{HEAD_LENGTH, Reader, ReaderOptions, Writer};
-use crate::memory::{Cell, ChangeDetector, LayoutCheck, Mapping, Memory};
+use super::region_format::{Cells, MAX_PROBLEMS, RegionFormat, copy};
+use super::{Blocking, FileSource, Reader, ReaderOptions, Region, Writer};
+use crate::memory::{ChangeDetector, LayoutCheck, Mapping, Memory};
 use crate::model::{CounterId, Problem, Reason, Row, Schema};
-use crate::os::{ForeignFile, OpenError};
+use crate::os::{ForeignFile, REMOTE_TIMEOUT};
 
 /// A runtime that is starting can append during a parse several times in a row.
 const ATTEMPTS: usize = 8;
-/// Past this many, a damaged region has told all that it can.
-pub const MAX_PROBLEMS: usize = 8;
 
-pub trait Format: Send + 'static {
-    /// How much more to copy, for a writer that appends between the header's copy and the rest.
-    const SLACK: usize = 0;
-
-    /// How much of the file is in use, by its header.
-    fn extent(head: &[u8]) -> Result<usize, Problem>;
-
-    fn parse(&mut self, copy: &[u8]) -> Result<Layout, Problem>;
-
-    /// The writer's clock in seconds, right after `row` was loaded by the latest layout.
-    fn now(&mut self, row: &Row) -> Option<f64>;
-}
-
-#[derive(Default)]
-pub struct Layout {
-    pub schema: Schema,
-    pub cells: Cells,
-    pub layout_check: LayoutCheck,
-    /// Once these change, the layout is still valid but no longer complete. So a writer that keeps
-    /// appending cannot spoil a read.
-    pub freshness: LayoutCheck,
-    /// The offsets of the words that a writer changes first when it adds a counter.
-    pub growth_marks: Vec<usize>,
-}
-
-/// Where each raw counter lies.
-#[derive(Default)]
-pub struct Cells {
-    numbers: Vec<Cell>,
-    texts: Vec<Range<usize>>,
-}
-
-impl Cells {
-    pub fn number(&mut self, cell: Cell) -> CounterId {
-        self.numbers.push(cell);
-        CounterId(self.numbers.len() - 1)
+impl<F: RegionFormat> FileSource for F {
+    fn claim(&self, path: &Path) -> Option<u32> {
+        F::pid_in(path)
     }
 
-    /// Only for a string that can hold no secret.
-    pub fn text(&mut self, bytes: Range<usize>) -> CounterId {
-        let known = self.texts.iter().position(|other| *other == bytes);
-        CounterId(known.unwrap_or_else(|| {
-            self.texts.push(bytes);
-            self.texts.len() - 1
-        }))
+    fn recognises(&self, head: &[u8]) -> bool {
+        F::has_header(head)
     }
 
-    fn load<M: Memory + ?Sized>(&self, memory: &M, row: &mut Row) {
-        row.clear();
-        let numbers = self.numbers.iter().map(|cell| cell.load(memory));
-        row.numbers.extend(numbers);
-        for (index, range) in self.texts.iter().enumerate() {
-            let bytes = || {
-                let bytes = range.clone().map_while(|at| memory.load::<1>(at));
-                bytes.map(|[byte]| byte).take_while(|&byte| byte != 0)
-            };
-            // A string is overwritten in place, so it must read the same twice.
-            let first: Vec<u8> = bytes().collect();
-            if bytes().eq(first.iter().copied())
-                && let Ok(text) = String::from_utf8(first)
-            {
-                row.texts.push((CounterId(index), text));
-            }
-        }
+    fn regions_per_process(&self) -> usize {
+        F::REGIONS_PER_PROCESS
+    }
+
+    fn open(&self, region: &Region, options: &ReaderOptions) -> Box<dyn Reader> {
+        Box::new(RegionReader {
+            format: self.clone(),
+            region: region.clone(),
+            options: options.clone(),
+            parsed: None,
+        })
     }
 }
 
-/// A copy of the part of `file` that is in use.
-pub fn copy_in_use<F: Format>(
-    file: &ForeignFile,
-    options: &ReaderOptions,
-) -> Result<Vec<u8>, Problem> {
-    let head = copy(file, HEAD_LENGTH)?;
-    let extent = F::extent(&head)?;
-    options.limits.check_region(extent)?;
-    match extent <= head.len() {
-        true => Ok(head),
-        false => copy(file, extent + F::SLACK),
-    }
-}
-
-fn copy(file: &ForeignFile, limit: usize) -> Result<Vec<u8>, Problem> {
-    file.copy(limit)
-        .map_err(|error| OpenError::from(error).into_problem("the region"))
-}
-
-pub struct RegionReader<F> {
+struct RegionReader<F> {
     format: F,
-    file: Arc<ForeignFile>,
-    /// Only a region that is sampled is read often enough for a mapping to pay.
-    may_map: bool,
+    region: Region,
     options: ReaderOptions,
     parsed: Option<Parsed>,
 }
@@ -121,25 +55,10 @@ struct Parsed {
     mapping: Option<Arc<Mapping>>,
 }
 
-impl<F: Format> RegionReader<F> {
-    pub fn boxed(
-        format: F,
-        file: Arc<ForeignFile>,
-        writer: Writer,
-        options: &ReaderOptions,
-    ) -> Box<dyn Reader> {
-        Box::new(Self {
-            format,
-            file,
-            may_map: writer != Writer::Saved,
-            options: options.clone(),
-            parsed: None,
-        })
-    }
-
+impl<F: RegionFormat> RegionReader<F> {
     fn parse(&mut self) -> Result<Parsed, Problem> {
-        let copy = copy_in_use::<F>(&self.file, &self.options)?;
-        let mut layout = self.format.parse(&copy)?;
+        let copy = F::copy(&self.region.file, &self.options)?;
+        let mut layout = self.format.parse(&copy, &self.region, &self.options)?;
         layout.schema.problems.truncate(MAX_PROBLEMS);
         layout.schema.series.shrink_to_fit();
         layout.cells.numbers.shrink_to_fit();
@@ -151,15 +70,17 @@ impl<F: Format> RegionReader<F> {
             freshness: layout.freshness,
             growth_marks: layout.growth_marks,
             extent: copy.len(),
-            mapping: (self.may_map)
-                .then(|| Mapping::new(&self.file, copy.len()).map(Arc::new))
-                .flatten(),
+            mapping: match self.region.writer {
+                // A saved file is read only once, so a mapping would not pay.
+                Writer::Saved => None,
+                _ => Mapping::new(&self.region.file, copy.len()).map(Arc::new),
+            },
         })
     }
 }
 
 impl Parsed {
-    /// False if the layout is no longer the region's.
+    /// Returns false if the layout is no longer the region's.
     fn load(&self, file: &ForeignFile, is_new: bool, row: &mut Row) -> Result<bool, Problem> {
         Ok(match &self.mapping {
             Some(mapping) => self.load_from(&**mapping, is_new, row) && !mapping.faulted(),
@@ -178,13 +99,13 @@ impl Parsed {
     }
 }
 
-impl<F: Format> Reader for RegionReader<F> {
+impl<F: RegionFormat> Reader for RegionReader<F> {
     fn read(&mut self, row: &mut Row) -> Result<Arc<Schema>, Problem> {
         for _ in 0..ATTEMPTS {
             let is_new = self.parsed.is_none();
             let parsed = self.parsed.take().map_or_else(|| self.parse(), Ok)?;
-            if parsed.load(&self.file, is_new, row)? {
-                row.now = self.format.now(row);
+            if parsed.load(&self.region.file, is_new, row)? {
+                row.now = self.format.now(row, &self.region);
                 return Ok(Arc::clone(&self.parsed.insert(parsed).schema));
             }
         }
@@ -211,8 +132,12 @@ impl<F: Format> Reader for RegionReader<F> {
         ))
     }
 
-    fn may_block(&self) -> bool {
-        self.file.is_remote()
+    fn blocking(&self) -> Option<Blocking> {
+        Some(Blocking {
+            queue: self.region.file.remote_queue()?,
+            timeout: REMOTE_TIMEOUT,
+            needs_maintenance: false,
+        })
     }
 }
 
@@ -224,8 +149,9 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
+    use crate::series::{SeriesConfig, SeriesState};
+    use crate::source::hotspot;
     use crate::source::testing::Reading;
-    use crate::source::{Source, hotspot};
 
     const CAPTURE: &[u8] = include_bytes!("../../tests/fixtures/hotspot/jdk17-g1.bin");
 
@@ -236,13 +162,9 @@ mod tests {
             started: Duration::ZERO,
             monotonic_lead: 0.0,
         };
-        let foreign = Arc::new(ForeignFile::open_named(file.path()).unwrap());
-        let reader = hotspot::HotSpot::new(hotspot::Settings::default()).open(
-            foreign,
-            writer,
-            &Default::default(),
-        );
-        (file, reader.unwrap())
+        let region = Region::of_file(ForeignFile::open_named(file.path()).unwrap(), writer);
+        let format = hotspot::source(Default::default()).file.unwrap();
+        (file, format.open(&region, &Default::default()))
     }
 
     #[test]
@@ -261,10 +183,16 @@ mod tests {
     }
 
     #[test]
-    fn a_writer_that_truncates_and_regrows_cannot_crash_the_reader() {
+    fn a_writer_that_truncates_and_regrows_causes_no_crash_and_no_false_number() {
         let (file, mut reader) = mapped_reader();
+        let (mut state, mut row) = (SeriesState::new(SeriesConfig::default()), Row::default());
+        let mut read = || {
+            let schema = reader.read(&mut row).ok()?;
+            Some(Reading::evaluate_with(&mut state, &schema, &row))
+        };
+        let truth = read().unwrap();
+        assert_eq!(truth.get("jvm_threads_current"), Some(9.0));
         let is_done = AtomicBool::new(false);
-        let mut row = Row::default();
         std::thread::scope(|scope| {
             scope.spawn(|| {
                 for _ in 0..20_000 {
@@ -275,13 +203,14 @@ mod tests {
                 is_done.store(true, Relaxed);
             });
             while !is_done.load(Relaxed) {
-                drop(reader.read(&mut row));
+                for (name, value) in read().into_iter().flat_map(|it| it.values) {
+                    // The uptime follows our clock.
+                    if let Some(expected) = truth.get(&name).filter(|_| !name.contains("uptime")) {
+                        assert_eq!(value, expected, "{name}");
+                    }
+                }
             }
         });
-        let schema = reader.read(&mut row).unwrap();
-        assert_eq!(
-            Reading::evaluate(&schema, &row).get("jvm_threads_current"),
-            Some(9.0)
-        );
+        assert_eq!(read().unwrap().get("jvm_threads_current"), Some(9.0));
     }
 }

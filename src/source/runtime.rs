@@ -1,3 +1,5 @@
+//! What discovery needs to know about a runtime that publishes counters unasked.
+
 use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
@@ -8,7 +10,10 @@ use crate::model::{Problem, Reason};
 use crate::procfs::{CommandLine, Credentials, Process, Root};
 
 /// Knows the processes that ought to have a region, and why one has none.
-pub trait Runtime {
+pub trait Runtime: Sync {
+    /// What to call it in a sentence.
+    fn name(&self) -> &'static str;
+
     /// The executables that start it. The first names a program that nothing else names.
     fn launchers(&self) -> &'static [&'static str];
 
@@ -18,18 +23,19 @@ pub trait Runtime {
     /// Where it makes its regions, as it sees the file system.
     fn home(&self) -> &'static Path;
 
-    /// `code` holds the file names of a process's executable and libraries.
+    /// Whether a process holds this runtime. `code` has the file names of a process's executable and libraries.
     fn runs_in(&self, code: &BTreeSet<String>) -> bool;
 
-    /// The program that a launcher was told to run. When in doubt `None`, never an argument.
+    /// Names the program that a launcher was told to run. In doubt it returns `None`, since an
+    /// argument must never become a name.
     fn program(&self, command_line: &CommandLine) -> Option<String>;
 
-    /// The value that `runtime_process` was started with for a property, if this runtime has any.
-    fn property(&self, _suspect: &RuntimeProcess<'_>, _name: &str) -> Option<String> {
+    /// The value that a process was started with for a property, if this runtime has any.
+    fn property(&self, _process: &RuntimeProcess<'_>, _name: &str) -> Option<String> {
         None
     }
 
-    /// Why `runtime_process` has no region; `NoRegion` if nothing shows why.
+    /// Explains why the process has no region. The reason is `NoRegion` if nothing shows why.
     fn diagnose(&self, runtime_process: &RuntimeProcess<'_>) -> Problem;
 }
 

@@ -9,11 +9,10 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::{Source, Writer};
-use crate::model::{
-    Computation, CounterId, Family, Kind, Number, Problem, Reason, Row, Schema, Value,
-};
+use super::{Blocking, Connection, Input, Origin, Reader, Region, Source, Writer};
+use crate::model::{CounterId, Family, Kind, Number, Problem, Reason, Row, Schema, Value};
 use crate::os::ForeignFile;
+use crate::series::{SeriesConfig, SeriesState};
 
 pub fn seeded() -> ProptestConfig {
     ProptestConfig {
@@ -55,36 +54,32 @@ pub struct Reading {
 
 impl Reading {
     /// `now` stands in for the writer's clock.
-    pub fn of(source: &dyn Source, bytes: &[u8], now: Option<f64>) -> Result<Self, Problem> {
+    pub fn of(source: &Source, bytes: &[u8], now: Option<f64>) -> Result<Self, Problem> {
         let mut file = tempfile::NamedTempFile::new().unwrap();
         file.write_all(bytes).unwrap();
-        let foreign = Arc::new(ForeignFile::open_named(file.path()).unwrap());
+        let region = Region::of_file(ForeignFile::open_named(file.path()).unwrap(), Writer::Saved);
+        let format = source.file.as_ref().unwrap();
         let mut row = Row::default();
-        let schema = source
-            .open(foreign, Writer::Saved, &Default::default())
-            .unwrap()
-            .read(&mut row)?;
+        let schema = format.open(&region, &Default::default()).read(&mut row)?;
         row.now = now.or(row.now);
         Ok(Self::evaluate(&schema, &row))
     }
 
-    pub fn evaluate(schema: &Schema, row: &Row) -> Self {
+    /// Computes the series as the first scrape of a new target does.
+    pub fn evaluate(schema: &Arc<Schema>, row: &Row) -> Self {
+        let config = SeriesConfig {
+            is_first_to_attach: true,
+            ..SeriesConfig::default()
+        };
+        Self::evaluate_with(&mut SeriesState::new(config), schema, row)
+    }
+
+    pub fn evaluate_with(state: &mut SeriesState, schema: &Arc<Schema>, row: &Row) -> Self {
+        state.adopt(schema);
         let mut values = BTreeMap::new();
-        for series in &schema.series {
+        for (series, value) in schema.series.iter().zip(state.evaluate(row).values) {
             let mut labels: Vec<_> = series.labels.iter().map(|it| it.1.to_string()).collect();
-            let value = match &series.computation {
-                Computation::Formula(formula)
-                | Computation::Exact(formula)
-                | Computation::Wrapping(formula) => formula(row),
-                Computation::Stateful(fold) => fold(&mut None, row),
-                Computation::SumCount(computation) => {
-                    (computation.probe)(row).map(|pair| Value::Observations {
-                        sum: pair.total as f64,
-                        count: pair.count,
-                    })
-                }
-            };
-            let samples = match value.map(|value| series.scale.apply(value)) {
+            let samples = match value {
                 None => continue,
                 Some(Value::Distribution(it)) => vec![
                     ("_sum", it.sum),
@@ -123,48 +118,98 @@ impl Reading {
 
 /// Drives a fake reader from a test. Its series are counters, named by the test.
 #[derive(Clone, Default)]
-pub struct Script(Arc<Mutex<ScriptState>>);
+pub struct Script {
+    state: Arc<Mutex<ScriptState>>,
+    /// A read waits for this lock, so a test that holds it makes the reader hang.
+    pub gate: Arc<Mutex<()>>,
+    pub blocking: Option<Blocking>,
+}
 
 #[derive(Default)]
 struct ScriptState {
     schema: Arc<Schema>,
     values: Vec<i64>,
     failure: Option<Reason>,
+    is_reading: bool,
 }
 
 impl Script {
+    /// A counter with this value makes its formula panic.
+    pub const PANIC: i64 = i64::MIN;
+
     /// Changes the layout. Each counter starts at 0.
     pub fn define(&self, program: &str, names: &[&str]) -> &Self {
         let mut schema = Schema::default();
         schema.info.program = Some(program.into());
         for (index, name) in names.iter().enumerate() {
             let family = Family::published(Kind::Counter, name, "");
-            schema.define(&family, [], move |row| row.int(CounterId(index)));
+            schema.define(&family, [], move |row| {
+                let value = row.int(CounterId(index));
+                assert_ne!(value, Some(Self::PANIC));
+                value
+            });
         }
-        let mut state = self.0.lock();
-        (state.schema, state.values) = (Arc::new(schema), vec![0; names.len()]);
+        self.set_schema(schema);
+        self.set(&vec![0; names.len()]);
         self
     }
 
-    pub fn set(&self, values: &[i64]) {
-        self.0.lock().values = values.into();
+    pub fn set_schema(&self, schema: Schema) {
+        self.state.lock().schema = Arc::new(schema);
     }
 
-    /// Reads fail for this reason from now on, or succeed again.
+    pub fn set(&self, values: &[i64]) {
+        self.state.lock().values = values.into();
+    }
+
+    /// Reads fail for this reason from now on, or succeed again. `InternalError` makes them panic.
     pub fn fail(&self, reason: Option<Reason>) {
-        self.0.lock().failure = reason;
+        self.state.lock().failure = reason;
+    }
+
+    pub fn is_reading(&self) -> bool {
+        self.state.lock().is_reading
+    }
+
+    pub fn input(&self, source: &'static str) -> Input {
+        let origin = Origin::Device(Arc::new(self.clone()));
+        Input::new(&Arc::new(Source::named(source)), origin)
     }
 }
 
-impl super::Inlet for Script {
-    fn read(&self, row: &mut Row) -> Result<Arc<Schema>, Problem> {
-        let state = self.0.lock();
+impl Connection for Script {
+    fn reader(self: Arc<Self>) -> Box<dyn Reader> {
+        Box::new(Self::clone(&self))
+    }
+}
+
+impl super::MemorySource for Script {
+    fn is_in(&self, maps: &crate::procfs::Maps) -> bool {
+        maps.code.contains("libscript.so")
+    }
+
+    fn open(&self, _: &Arc<crate::procfs::Program>, _: &super::ReaderOptions) -> Box<dyn Reader> {
+        Box::new(self.clone())
+    }
+}
+
+impl Reader for Script {
+    fn read(&mut self, row: &mut Row) -> Result<Arc<Schema>, Problem> {
+        self.state.lock().is_reading = true;
+        drop(self.gate.lock());
+        let mut state = self.state.lock();
+        state.is_reading = false;
         if let Some(reason) = state.failure {
+            assert_ne!(reason, Reason::InternalError);
             return Err(Problem::new(reason, "the script says so", "none"));
         }
         row.clear();
         row.numbers
             .extend(state.values.iter().map(|&it| Some(Number::Int(it))));
         Ok(Arc::clone(&state.schema))
+    }
+
+    fn blocking(&self) -> Option<Blocking> {
+        self.blocking
     }
 }

@@ -7,7 +7,7 @@ const CAPACITY: usize = 1000;
 
 #[derive(Default)]
 pub struct EndedTargets {
-    /// Without pushes, nobody would come for them.
+    /// This is false without pushes, since nobody would take the values.
     pub is_wanted: bool,
     waiting: std::collections::VecDeque<TargetSnapshot>,
     pub lost: u64,
@@ -15,20 +15,21 @@ pub struct EndedTargets {
 
 impl EndedTargets {
     pub fn add(&mut self, target: TargetSnapshot) {
-        self.waiting.push_back(target);
-        self.trim();
+        if self.is_wanted {
+            self.waiting.push_back(target);
+            self.trim();
+        }
     }
 
     pub fn take(&mut self) -> Vec<TargetSnapshot> {
         std::mem::take(&mut self.waiting).into()
     }
 
-    /// For those that could not be delivered.
+    /// Keeps those that could not be delivered for the next push.
     pub fn put_back(&mut self, targets: Vec<TargetSnapshot>) {
-        targets
-            .into_iter()
-            .rev()
-            .for_each(|target| self.waiting.push_front(target));
+        for target in targets.into_iter().rev() {
+            self.waiting.push_front(target);
+        }
         self.trim();
     }
 

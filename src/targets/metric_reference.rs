@@ -4,8 +4,7 @@ use std::fmt::Write;
 
 use super::{self_metrics, status};
 use crate::model::{Family, Reason};
-use crate::procfs;
-use crate::source::{Settings, Sources, hotspot};
+use crate::source::{Settings, Sources, process_usage};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/metrics.md");
 
@@ -36,14 +35,14 @@ fn generate() -> String {
          profiler's series are [on its own page](profiler.md#series).\n",
     );
     let sources = Sources::new(Default::default(), Default::default());
-    for source in sources.iter().filter(|it| !it.families().is_empty()) {
+    for source in sources.iter().filter(|it| !it.families.is_empty()) {
         table(
             &mut page,
-            &format!("Source `{}`", source.name()),
-            &source.families(),
+            &format!("Source `{}`", source.name),
+            &source.families,
         );
     }
-    table(&mut page, "Every process", procfs::families::ALL);
+    table(&mut page, "Every process", process_usage::FAMILIES);
     table(&mut page, "The tick ring", crate::sampler::FAMILIES);
     table(&mut page, "Every target", status::FAMILIES);
     page.push_str("\n| `reason` | Meaning |\n|---|---|\n");
@@ -53,18 +52,11 @@ fn generate() -> String {
     table(&mut page, "The exporter", self_metrics::FAMILIES);
 
     page.push_str("\n## Names with `hotspot.names = \"0.16\"`\n\n| 1.x | 0.16 |\n|---|---|\n");
-    let legacy = Sources::new(
-        Settings {
-            hotspot: hotspot::Settings {
-                names: hotspot::Names::Legacy,
-            },
-            ..Settings::default()
-        },
-        Default::default(),
-    );
+    let legacy: Settings = toml::from_str("hotspot.names = '0.16'").unwrap();
+    let legacy = Sources::new(legacy, Default::default());
     let names = |sources: &Sources| -> Vec<_> {
-        let families = sources.iter().flat_map(|source| source.families());
-        families.map(Family::full_name).collect()
+        let families = sources.iter().flat_map(|source| &source.families);
+        families.map(|it| it.full_name()).collect()
     };
     for (current, legacy) in names(&sources).into_iter().zip(names(&legacy)) {
         if current != legacy {
@@ -85,7 +77,9 @@ fn the_page_matches_the_tables() {
 
 #[test]
 fn our_own_names_and_help_are_legal_as_they_stand() {
-    for family in super::fixed_families(&Sources::new(Default::default(), Default::default())) {
+    for family in
+        super::context::fixed_families(&Sources::new(Default::default(), Default::default()))
+    {
         assert_eq!(
             *family,
             Family::foreign(family.kind(), family.name(), family.help(), "")

@@ -1,10 +1,13 @@
-//! The limits on one target's series. Past their number a metric is left out whole, since a sum over
+//! Applies the limits on one target's series.
+//!
+//! Past `limits.series_per_target` a metric is left out whole, since a sum over
 //! some of its labels would be a wrong number. One long label costs only its own series.
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use crate::model::{Limits, Problem, SeriesDefinition, names};
+use crate::series::SamplerSettings;
 
 /// A line of a scrape counts once more for each time that its text is this long.
 const LINE_BYTES: usize = 512;
@@ -12,13 +15,17 @@ const LINE_BYTES: usize = 512;
 pub struct PerTargetLimits<'a> {
     label_length: usize,
     left_out: HashSet<&'a str>,
-    /// Of what is served.
+    /// How many sample lines the admitted series add to a scrape.
     pub lines: usize,
     pub problems: Vec<Problem>,
 }
 
 impl<'a> PerTargetLimits<'a> {
-    pub fn new(definitions: impl Iterator<Item = &'a SeriesDefinition>, limits: &Limits) -> Self {
+    pub fn new(
+        definitions: impl Iterator<Item = &'a SeriesDefinition>,
+        limits: &Limits,
+        sampler: &SamplerSettings,
+    ) -> Self {
         let mut per_target = Self {
             label_length: limits.label_length.get(),
             left_out: HashSet::new(),
@@ -30,7 +37,7 @@ impl<'a> PerTargetLimits<'a> {
             let name = definition.family.name();
             if per_target.admits(definition) {
                 let bytes: usize = texts(definition).map(str::len).sum();
-                let lines = definition.lines as usize * (1 + bytes / LINE_BYTES);
+                let lines = sampler.lines_of(definition) * (1 + bytes / LINE_BYTES);
                 *by_name.entry(name).or_default() += lines;
                 per_target.lines += lines;
             } else if per_target.problems.is_empty() {

@@ -1,206 +1,198 @@
-//! Everything that one target's values come from: its regions, procfs and the tick ring.
+//! The readers of one target: one for each input, one for `process_*` and one for the tick ring.
 
-use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use super::{Commons, process_series};
+use super::context::Context;
 use crate::discovery::DiscoveredTarget;
-use crate::model::{Problem, Reason, TargetInfo};
-use crate::os::{FileId, OpenError};
-use crate::procfs::{self, Usage, UsageMeter};
-use crate::rules::RuleSet;
-use crate::sampler::ThreadStateSampler;
-use crate::series::{ReaderState, Reading, SeriesConfig, SeriesState};
-use crate::source::{Reader, Tap, Writer};
+use crate::model::{Problem, Reason, Row};
+use crate::procfs::UsageMeter;
+use crate::rules::RuledSchema;
+use crate::sampler::{TICKS, ThreadStateSampler};
+use crate::series::{PendingRead, ReaderState, Reading, SeriesConfig};
+use crate::source::{Input, Reader};
 
 #[derive(Default)]
 pub struct Readers {
-    setup: SeriesConfig,
-    reader_states: Vec<(Origin, Arc<Mutex<ReaderState>>)>,
-    meter: Option<(UsageMeter, SeriesState)>,
-    ticker: Option<Arc<Mutex<ThreadStateSampler>>>,
+    config: SeriesConfig,
+    /// Inputs come first. So if the process is alive when its usage is read, their values were its.
+    open: Vec<OpenReader>,
+    /// Whether `open` includes the inputs, or `None` if it must be made anew.
+    has_inputs: Option<bool>,
 }
 
-/// What a feed reads.
-#[derive(Clone, Copy, PartialEq)]
-enum Origin {
-    Region(FileId),
-    /// By its address, which its feed keeps from being reused.
-    Inlet(usize),
+struct OpenReader {
+    role: Role,
+    state: Arc<Mutex<ReaderState>>,
+}
+
+enum Role {
+    /// The input at this index of the discovered target.
+    Input(usize, Input),
+    Usage,
+    TickRing(Arc<Mutex<ThreadStateSampler>>),
+}
+
+/// What one reader gave in one read.
+pub struct ReaderResult {
+    /// The index of its input, if it reads one.
+    pub input: Option<usize>,
+    /// After a failure this is the last schema, so that the series keep their names meanwhile.
+    pub schema: Option<Arc<RuledSchema>>,
+    pub outcome: Result<Reading, Problem>,
+}
+
+impl ReaderResult {
+    pub fn problems(&self) -> impl Iterator<Item = &Problem> {
+        let (of_schema, of_read) = match (&self.outcome, &self.schema) {
+            (Ok(reading), Some(it)) => (&it.schema.problems[..], &reading.problems[..]),
+            (outcome, _) => (
+                &[][..],
+                outcome.as_ref().err().map_or(&[][..], std::slice::from_ref),
+            ),
+        };
+        of_schema.iter().chain(of_read)
+    }
 }
 
 impl Readers {
-    pub fn set_up(&mut self, discovered: &DiscoveredTarget, info: &TargetInfo, commons: &Commons) {
-        let is_saved = discovered
-            .regions
-            .iter()
-            .any(|it| it.writer == Writer::Saved);
-        let started = discovered.process.as_ref().map(|(_, stat)| stat.started());
-        let setup = SeriesConfig {
-            settings: Arc::clone(&commons.collect_config.sampler),
-            rules: RuleSet::new(&commons.collect_config.rules, info),
-            is_first_to_attach: is_saved || started > Some(commons.started),
-        };
-        if setup == self.setup {
-            return;
+    /// Returns whether that is a change.
+    pub fn configure(&mut self, config: SeriesConfig) -> bool {
+        if config == self.config {
+            return false;
         }
-        self.reader_states
-            .iter()
-            .for_each(|(_, reader_state)| reader_state.lock().set_up(&setup));
-        self.meter
-            .iter_mut()
-            .for_each(|(_, series_state)| series_state.set_up(&setup));
-        self.ticker
-            .iter()
-            .for_each(|ticker| ticker.lock().set_up(&setup));
-        self.setup = setup;
+        for reader in &self.open {
+            reader.state.lock().configure(&config);
+        }
+        self.config = config;
+        true
     }
 
-    /// Opens the regions that are new, and lets go of those that `discovered` no longer has.
-    pub fn open(&mut self, discovered: &DiscoveredTarget, commons: &Commons) {
-        let known = std::mem::take(&mut self.reader_states);
-        let mut add = |origin, open: &dyn Fn() -> Option<Box<dyn Reader>>| {
-            let same = known.iter().find(|(other, _)| *other == origin).cloned();
-            let new = || {
-                Some((
-                    origin,
-                    Arc::new(Mutex::new(ReaderState::new(open()?, self.setup.clone()))),
-                ))
+    /// Makes the next call of `open` compare the readers with the target's inputs again.
+    pub fn invalidate(&mut self) {
+        self.has_inputs = None;
+    }
+
+    /// Gives each input a reader with the sources' new settings. The series keep their state.
+    pub fn reopen(&mut self, context: &Context) {
+        for OpenReader { role, state } in &self.open {
+            if let Role::Input(_, input) = role
+                && !input.has_history()
+                && let Some(reader) = context.config.sources.open(input)
+            {
+                state.lock().replace_reader(reader);
+            }
+        }
+        self.invalidate();
+        self.maintain(context);
+    }
+
+    /// Opens the readers that are missing, and closes those that are no longer needed.
+    pub fn open(&mut self, target: &DiscoveredTarget, with_inputs: bool, context: &Context) {
+        if self.has_inputs.replace(with_inputs) == Some(with_inputs) {
+            return;
+        }
+        let mut known = std::mem::take(&mut self.open);
+        let mut reuse = |is_same: &dyn Fn(&Role) -> bool| {
+            let position = known.iter().position(|it| is_same(&it.role))?;
+            Some(known.swap_remove(position))
+        };
+        let start = |reader: Box<dyn Reader>| {
+            Arc::new(Mutex::new(ReaderState::new(reader, self.config.clone())))
+        };
+        for (index, input) in target.inputs.iter().enumerate().filter(|_| with_inputs) {
+            let same = reuse(&|role| matches!(role, Role::Input(_, it) if it.is_same(input)));
+            let new = || context.config.sources.open(input).map(start);
+            if let Some(state) = same.map(|it| it.state).or_else(new) {
+                let role = Role::Input(index, input.clone());
+                self.open.push(OpenReader { role, state });
+            }
+        }
+        let Some(program) = &target.program else {
+            return;
+        };
+        let first_input = self.open.first().map(|it| Arc::clone(&it.state));
+        let usage = reuse(&|role| matches!(role, Role::Usage)).unwrap_or_else(|| OpenReader {
+            role: Role::Usage,
+            state: start(Box::new(UsageMeter::new(Arc::clone(program)))),
+        });
+        self.open.push(usage);
+
+        let settings = &self.config.settings;
+        if let Some(first_input) = first_input.filter(|_| settings.tick_ring) {
+            let same =
+                |role: &Role| matches!(role, Role::TickRing(it) if it.lock().is_for(&first_input));
+            let tick_ring = reuse(&same).unwrap_or_else(|| {
+                let sampler = ThreadStateSampler::new(&first_input, Arc::clone(program));
+                let sampler = Arc::new(Mutex::new(sampler));
+                OpenReader {
+                    state: start(ThreadStateSampler::reader(&sampler)),
+                    role: Role::TickRing(sampler),
+                }
+            });
+            if let Role::TickRing(sampler) = &tick_ring.role {
+                sampler.lock().thread_limit = settings.tick_thread_limit.get();
+                context.daemon.sampler.add_tick_ring(sampler);
+            }
+            self.open.push(tick_ring);
+        }
+    }
+
+    /// Starts the reads that may block, and returns those that have not finished.
+    pub fn request(&self, since: Instant) -> Vec<PendingRead> {
+        let states = self.open.iter().map(|it| &it.state);
+        states.filter_map(|it| it.lock().request(since)).collect()
+    }
+
+    pub fn read(&mut self, row: &mut Row, context: &Context) -> Vec<ReaderResult> {
+        let mut results = Vec::with_capacity(self.open.len());
+        self.open.retain(|reader| {
+            let input = match reader.role {
+                Role::Input(index, _) => Some(index),
+                // A region with a tick ring of its own replaces ours.
+                Role::TickRing(_) if results.iter().any(has_tick_ring) => return false,
+                Role::TickRing(_) | Role::Usage => None,
             };
-            self.reader_states.extend(same.or_else(new));
-        };
-        for it in &discovered.regions {
-            let sources = &commons.collect_config.sources;
-            add(Origin::Region(it.file.id()), &|| {
-                sources.open(&it.source, &it.file, it.writer)
+            let mut state = reader.state.lock();
+            let outcome = state.read(row);
+            if state.needs_registering() {
+                context.daemon.sampler.add_reader(&reader.state);
+            }
+            let failure = outcome.as_ref().err().map(|problem| problem.reason);
+            if input.is_some() && failure.is_some_and(|it| it != Reason::NotReady) {
+                context.daemon.read_failures.fetch_add(1, Relaxed);
+            }
+            results.push(ReaderResult {
+                input,
+                schema: state.schema().cloned(),
+                outcome,
             });
-        }
-        if let Some(inlet) = &discovered.inlet {
-            add(Origin::Inlet(Arc::as_ptr(inlet).addr()), &|| {
-                Some(Box::new(Tap::new(Arc::clone(inlet))))
-            });
-        }
-        let ticked = self.reader_states.first().zip(discovered.process.as_ref());
-        let Some(((_, reader_state), (process, _))) =
-            ticked.filter(|_| self.setup.settings.tick_ring)
-        else {
-            self.ticker = None;
-            return;
-        };
-        if self
-            .ticker
-            .as_ref()
-            .is_none_or(|ticker| !ticker.lock().is_for(reader_state))
-        {
-            let ticker =
-                ThreadStateSampler::new(reader_state, Arc::clone(process), self.setup.clone());
-            commons
-                .sampler
-                .add_ticker(self.ticker.insert(Arc::new(Mutex::new(ticker))));
-        }
+            // A reader that has panicked is closed, and the next read opens a new one.
+            let has_panicked = failure == Some(Reason::InternalError);
+            if has_panicked {
+                self.has_inputs = None;
+            }
+            !has_panicked
+        });
+        results
     }
 
-    /// Gives each open region a reader with the sources' new settings.
-    pub fn reopen(&mut self, discovered: &DiscoveredTarget, commons: &Commons) {
-        for ((_, reader_state), region) in self.reader_states.iter().zip(&discovered.regions) {
-            let reader =
-                commons
-                    .collect_config
-                    .sources
-                    .open(&region.source, &region.file, region.writer);
-            reader
-                .into_iter()
-                .for_each(|it| reader_state.lock().replace_reader(it));
+    pub fn maintain(&self, context: &Context) {
+        for reader in &self.open {
+            let options = &context.config.sources.options;
+            reader.state.lock().maintain(options);
         }
     }
 
     pub fn may_block(&self) -> bool {
-        self.reader_states
-            .iter()
-            .any(|(_, reader_state)| reader_state.try_lock().is_none_or(|it| it.may_block()))
-    }
-
-    pub fn close(&mut self) {
-        self.reader_states.clear();
-        self.ticker = None;
-    }
-
-    /// One for each region; `None` where the read failed.
-    pub fn read_regions(
-        &mut self,
-        commons: &mut Commons,
-        problems: &mut Vec<Problem>,
-    ) -> Vec<Option<Reading>> {
-        let mut readings = Vec::with_capacity(self.reader_states.len() + 2);
-        for (_, reader_state) in &self.reader_states {
-            let outcome = reader_state.lock().read(&mut commons.row);
-            commons.sampler.register(reader_state);
-            self.ticker.take_if(|_| reader_state.lock().has_ring());
-            match &outcome {
-                Ok(reading) => note_problems(reading, problems),
-                Err(problem) => {
-                    commons.read_failures += u64::from(problem.reason != Reason::NotReady);
-                    problems.push(problem.clone());
-                }
-            }
-            readings.push(outcome.ok());
-        }
-        readings
-    }
-
-    /// `None` for a target that is no process, and `Ok(None)` for one that has ended.
-    pub fn measure(&mut self, discovered: &DiscoveredTarget) -> Option<io::Result<Option<Usage>>> {
-        let (process, stat) = discovered.process.as_ref()?;
-        if self.meter.is_none() {
-            match UsageMeter::new(Arc::clone(process), stat.clone()) {
-                Ok(meter) => self.meter = Some((meter, SeriesState::new(self.setup.clone()))),
-                Err(error) if procfs::is_gone(&error) => return Some(Ok(None)),
-                Err(error) => return Some(Err(error)),
-            }
-        }
-        Some(self.meter.as_ref()?.0.measure())
-    }
-
-    /// Adds what the process itself gives.
-    pub fn read_process(
-        &mut self,
-        usage: io::Result<Option<Usage>>,
-        commons: &mut Commons,
-        readings: &mut Vec<Option<Reading>>,
-        problems: &mut Vec<Problem>,
-    ) {
-        let row = &mut commons.row;
-        let usage = usage.unwrap_or_else(|error| {
-            problems.push(OpenError::from(error).into_problem("the process's stat file"));
-            None
-        });
-        let usage = usage
-            .zip(self.meter.as_mut())
-            .map(|(usage, (_, series_state))| {
-                series_state.adopt(process_series::fill(row, &usage));
-                series_state.evaluate(row)
-            });
-        let ring = self
-            .ticker
-            .as_ref()
-            .map(|ticker| ticker.lock().read(row, problems));
-        for reading in [usage].into_iter().chain(ring) {
-            reading.iter().for_each(|it| note_problems(it, problems));
-            readings.push(reading);
-        }
+        self.open.iter().any(|it| it.state.lock().may_block())
     }
 }
 
-fn note_problems(reading: &Reading, problems: &mut Vec<Problem>) {
-    problems.extend(
-        reading
-            .resolved
-            .schema
-            .problems
-            .iter()
-            .chain(&reading.problem)
-            .cloned(),
-    );
+fn has_tick_ring(result: &ReaderResult) -> bool {
+    let mut series = result.schema.iter().flat_map(|it| &it.schema.series);
+    series.any(|it| it.family.name() == TICKS.name())
 }

@@ -1,157 +1,133 @@
-//! The targets that there are now, and their shares of `limits.series`.
+//! The list of targets, and how discovery's changes and reloads get into it.
+//!
+//! A list is never changed. The one thread that applies changes publishes a new one, and a scrape
+//! goes on with the list that it began with.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::sync::Arc;
 
-use super::Commons;
+use parking_lot::Mutex;
+
+use super::batch_read::read_batch;
+use super::context::{CollectConfig, Context};
 use super::target::Target;
-use crate::discovery::{Change, TargetKey};
-use crate::model::{Claim, Matches, TargetSnapshot};
+use crate::discovery::{Change, DiscoveredTarget, TargetKey};
 
-pub struct TargetRegistry {
-    pub targets: BTreeMap<TargetKey, Target>,
-    pub commons: Commons,
-    /// The lines of the targets that have come since the last rationing.
-    unrationed: usize,
-    was_over: bool,
+pub struct TargetRegistry(Mutex<Arc<TargetList>>);
+
+#[derive(Clone)]
+pub struct TargetList {
+    pub context: Arc<Context>,
+    pub targets: BTreeMap<TargetKey, Arc<Target>>,
+    /// True after a reload until every target has been read, and so has its new ID.
+    pub is_reloading: bool,
 }
 
+type Found = BTreeMap<TargetKey, Arc<DiscoveredTarget>>;
+
 impl TargetRegistry {
-    pub fn new(commons: Commons) -> Self {
-        Self {
+    pub fn new(config: CollectConfig) -> Self {
+        Self(Mutex::new(Arc::new(TargetList {
+            context: Arc::new(Context::new(config, None)),
             targets: BTreeMap::new(),
-            commons,
-            unrationed: 0,
-            was_over: false,
+            is_reloading: false,
+        })))
+    }
+
+    pub fn current(&self) -> Arc<TargetList> {
+        Arc::clone(&self.0.lock())
+    }
+
+    /// A first read names each new target, oldest first, before any scrape can see it.
+    pub fn apply(&self, changes: impl IntoIterator<Item = Change>) {
+        let mut list = TargetList::clone(&self.current());
+        let found = list.remove_gone(changes);
+        let changed = list.add_found(found);
+        list.read_and_limit(&changed);
+        self.publish(list);
+    }
+
+    /// `changes` are what discovery found under the new configuration.
+    pub fn reconfigure(&self, config: CollectConfig, changes: impl IntoIterator<Item = Change>) {
+        let before = self.current();
+        let mut list = TargetList::clone(&before);
+        let found = list.remove_gone(changes);
+        list.context = Arc::new(Context::new(config, Some(&before.context)));
+        // Under the lock, so that a scrape which meets a reconfigured target then finds the new list.
+        let mut published = self.0.lock();
+        for target in list.targets.values() {
+            target.set_context(&list.context);
         }
+        list.add_found(found);
+        *published = Arc::new(TargetList {
+            is_reloading: true,
+            ..list.clone()
+        });
+        drop(published);
+        list.read_and_limit(&Vec::from_iter(list.targets.values().cloned()));
+        self.publish(list);
     }
 
-    pub fn tally(&self) -> Matches {
-        let mut matches = Matches {
-            targets: vec![0; self.commons.collect_config.targets.len()],
-            rules: vec![0; self.commons.collect_config.rules.len()],
-        };
-        self.targets
-            .values()
-            .for_each(|target| target.count(&mut matches));
-        matches
+    fn publish(&self, list: TargetList) {
+        // Dropping the old list can close files, so that happens after the lock is released.
+        let old = std::mem::replace(&mut *self.0.lock(), Arc::new(list));
+        drop(old);
     }
+}
 
-    /// Returns the targets that were found.
-    pub fn absorb(&mut self, changes: impl IntoIterator<Item = Change>) -> Vec<TargetKey> {
-        let mut found = Vec::new();
+impl TargetList {
+    /// Ends the targets that are gone, which frees their slots. Returns the other changes.
+    fn remove_gone(&mut self, changes: impl IntoIterator<Item = Change>) -> Found {
+        let (mut found, mut gone) = (Found::new(), Vec::new());
         for change in changes {
             match change {
+                Change::Found(key, discovered) => drop(found.insert(key, discovered)),
                 Change::Gone(key) => {
-                    if let Some(mut target) = self.targets.remove(&key) {
-                        target.retire(&mut self.commons);
-                    }
-                }
-                Change::Found(key, discovered) => {
-                    self.targets
-                        .entry(key.clone())
-                        .or_default()
-                        .update(*discovered, &self.commons);
-                    found.push(key);
+                    found.remove(&key);
+                    gone.extend(self.targets.remove(&key));
                 }
             }
         }
+        for target in &gone {
+            target.set_gone();
+        }
+        read_batch(gone.iter().enumerate(), None, |_, _| {});
         found
     }
 
-    /// A first read names each target: after the dead have left their slots, oldest first.
-    pub fn name(&mut self, mut keys: Vec<TargetKey>) {
-        keys.sort();
-        for key in keys {
-            let Some(target) = self.targets.get_mut(&key) else {
-                continue;
+    /// Returns the targets that are new or have changed.
+    fn add_found(&mut self, found: Found) -> Vec<Arc<Target>> {
+        let mut changed = Vec::with_capacity(found.len());
+        for (key, discovered) in found {
+            let new = || {
+                Arc::new(Target::new(
+                    key.clone(),
+                    Arc::clone(&discovered),
+                    &self.context,
+                ))
             };
-            match target.read(&mut self.commons) {
-                Some(_) => self.unrationed += target.claim(),
-                None => drop(self.targets.remove(&key)),
+            let target = self.targets.entry(key.clone()).or_insert_with(new);
+            target.set_discovered(discovered);
+            changed.push(Arc::clone(target));
+        }
+        changed
+    }
+
+    /// Enforces `limits.series` as it goes, so that a flood of new targets cannot fill the memory.
+    fn read_and_limit(&self, targets: &[Arc<Target>]) {
+        read_batch(targets.iter().enumerate(), None, |_, _| {
+            let is_urgent = self.context.series_limit.lock().is_decision_urgent();
+            if is_urgent {
+                self.enforce_series_limit();
             }
-            if self.unrationed > self.commons.family_registry.limits.series.get() / 8 {
-                self.fair_share();
-            }
-        }
-    }
-
-    /// Those that were slow last time come last, so that the deadline hits them first.
-    pub fn read_all(&mut self, deadline: Option<Instant>) -> Vec<TargetSnapshot> {
-        let mut snapshots = Vec::from_iter(self.targets.values().map(|_| None));
-        let mut order: Vec<_> = self.targets.values_mut().zip(&mut snapshots).collect();
-        order.sort_by_key(|(target, _)| target.slowness());
-        for (target, snapshot) in order {
-            *snapshot = match deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                true => Some(target.skip(&mut self.commons)),
-                false => target.read(&mut self.commons),
-            };
-        }
-        self.drop_ended(&mut snapshots);
-        self.amend(snapshots)
-    }
-
-    /// Reads one target alone. `None` if none is served under that ID.
-    pub fn read_one(&mut self, id: &str) -> Option<TargetSnapshot> {
-        let (key, target) = self
-            .targets
-            .iter_mut()
-            .find(|(_, it)| it.id() == Some(id))?;
-        let (key, before) = (key.clone(), target.claim());
-        let mut snapshot = target.read(&mut self.commons);
-        if snapshot.is_some() && target.claim() != before && !self.fair_share().is_empty() {
-            snapshot = self.targets.get_mut(&key)?.read(&mut self.commons);
-        }
-        if snapshot.is_none() {
-            self.targets.remove(&key);
-        }
-        snapshot.filter(|it| it.state.is_served() && it.identity.id == id)
-    }
-
-    /// Rations, and reads again those whose standing that changes. There is one for each target.
-    fn amend(&mut self, mut snapshots: Vec<Option<TargetSnapshot>>) -> Vec<TargetSnapshot> {
-        // One that is let in may have grown, and have to leave again.
-        for _ in 0..2 {
-            let changed = self.fair_share();
-            if changed.is_empty() {
-                break;
-            }
-            let places = self.targets.values_mut().zip(&mut snapshots).enumerate();
-            for (_, (target, snapshot)) in
-                places.filter(|(position, _)| changed.binary_search(position).is_ok())
-            {
-                *snapshot = target.read(&mut self.commons);
-            }
-            self.drop_ended(&mut snapshots);
-        }
-        snapshots.into_iter().flatten().collect()
-    }
-
-    fn drop_ended(&mut self, snapshots: &mut Vec<Option<TargetSnapshot>>) {
-        let mut are_alive = snapshots.iter().map(Option::is_some);
-        self.targets.retain(|_, _| are_alive.next() == Some(true));
-        snapshots.retain(Option::is_some);
-    }
-
-    /// Enforces `limits.series`. Returns the positions of the targets whose standing has changed.
-    pub fn fair_share(&mut self) -> Vec<usize> {
-        let limit = self.commons.family_registry.limits.series.get();
-        let is_over = self.targets.values().map(Target::claim).sum::<usize>() > limit;
-        self.unrationed = 0;
-        if !std::mem::replace(&mut self.was_over, is_over) && !is_over {
-            return Vec::new();
-        }
-        let claims = self
-            .targets
-            .values()
-            .map(|it| Claim::new(it.info(), it.claim()));
-        let granted = Claim::fair_share(&Vec::from_iter(claims), limit);
-        let targets = self.targets.values_mut().zip(granted).enumerate();
-        let changed = targets.filter_map(|(position, (target, is_granted))| {
-            target
-                .grant(is_granted, &mut self.commons)
-                .then_some(position)
         });
-        changed.collect()
+        self.enforce_series_limit();
+    }
+
+    /// A target opens or closes its readers when it is next read, so those affected are read now.
+    fn enforce_series_limit(&self) {
+        let changed = self.context.series_limit.lock().decide();
+        let changed = changed.iter().filter_map(|key| self.targets.get(key));
+        read_batch(changed.enumerate(), None, |_, _| {});
     }
 }

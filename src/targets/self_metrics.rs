@@ -10,7 +10,8 @@ use serde::Serialize;
 use crate::discovery::ScanStats;
 use crate::memory;
 use crate::model::{Family, Labels, Problem, Section, Series, Snapshot, State, Value, label};
-use crate::procfs::{Process, UsageMeter};
+use crate::os::panics;
+use crate::procfs::{Program, UsageMeter};
 use crate::sampler::Sampler;
 
 crate::model::families! {
@@ -24,6 +25,7 @@ crate::model::families! {
     SCRAPE_DURATION = gauge("shm_exporter_scrape_duration_seconds", "Time that this scrape spent reading its targets."),
     READ_FAILURES = counter("shm_exporter_read_failures", "Reads of a region that yielded nothing."),
     FAULTS = counter("shm_exporter_region_faults", "Bus errors survived because a mapped region was truncated."),
+    PANICS = counter("shm_exporter_panics", "Bugs of the exporter that it has survived. Each cost one read, and is in its log."),
     PASSES = counter("shm_exporter_discovery_passes", "Completed passes of discovery."),
     PASS_DURATION = gauge("shm_exporter_discovery_duration_seconds", "Time that the last pass of discovery took."),
     PROCESSES = gauge("shm_exporter_discovery_processes", "Processes that the exporter sees."),
@@ -44,23 +46,14 @@ crate::model::families! {
     START_TIME = gauge("shm_exporter_start_time_seconds", "When the exporter started, in Unix time."),
 }
 
-const STATES: [State; 6] = [
-    State::Up,
-    State::Down,
-    State::Starting,
-    State::Stale,
-    State::Excluded,
-    State::Refused,
-];
-
 pub struct SelfMetrics {
     started: f64,
-    meter: Option<UsageMeter>,
+    meter: Option<Mutex<UsageMeter>>,
     sampler: Arc<Sampler>,
     counts: Mutex<Counts>,
-    /// `None` if nothing is pushed.
+    /// This is `None` if nothing is pushed.
     pushes: Mutex<Option<Pushes>>,
-    /// Those of the last report, which are nearly always those of the next.
+    /// The series of the last report, which are nearly always those of the next.
     series: Mutex<Arc<[Series]>>,
 }
 
@@ -77,12 +70,12 @@ struct Counts {
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct PushRecord {
-    /// Without anything that may be secret.
+    /// The receiver's address, without anything that may be secret.
     pub endpoint: String,
     /// When it ended, in Unix time.
     pub time_seconds: f64,
     pub duration_seconds: f64,
-    /// Those that were delivered, of which some may have been rejected.
+    /// The points that were delivered, of which some may have been rejected.
     pub points: u64,
     pub rejected_points: u64,
     pub retries: u64,
@@ -105,13 +98,10 @@ type Sample = (&'static Family, Labels, Option<Value>);
 
 impl SelfMetrics {
     pub fn new(sampler: Arc<Sampler>) -> Self {
-        let meter = Process::myself().and_then(|myself| {
-            let stat = myself.stat()?;
-            UsageMeter::new(Arc::new(myself), stat)
-        });
+        let meter = Program::myself().map(|myself| UsageMeter::new(Arc::new(myself)));
         Self {
             started: crate::os::clock::unix_seconds(),
-            meter: meter.ok(),
+            meter: meter.ok().map(Mutex::new),
             sampler,
             counts: Mutex::default(),
             pushes: Mutex::default(),
@@ -119,7 +109,7 @@ impl SelfMetrics {
         }
     }
 
-    /// In Unix time.
+    /// When the daemon started, in Unix time.
     pub fn started(&self) -> f64 {
         self.started
     }
@@ -209,7 +199,10 @@ impl SelfMetrics {
     fn samples(&self, snapshot: &Snapshot, duration: Duration) -> Vec<Sample> {
         let counts = self.counts.lock().clone();
         let scan_stats = counts.scan_stats.as_ref();
-        let usage = self.meter.as_ref().and_then(|meter| meter.measure().ok()?);
+        let usage = self
+            .meter
+            .as_ref()
+            .and_then(|meter| meter.lock().measure().ok()?);
         let targets = || snapshot.targets.iter();
         let series: usize = targets().map(|target| target.samples().count()).sum();
         let plain = [
@@ -219,6 +212,7 @@ impl SelfMetrics {
             (&SCRAPE_DURATION, Some(duration.as_secs_f64().into())),
             (&READ_FAILURES, int(snapshot.read_failures)),
             (&FAULTS, int(memory::faults_survived())),
+            (&PANICS, int(panics::caught())),
             (&PASSES, int(counts.passes)),
             (
                 &PASS_DURATION,
@@ -230,7 +224,10 @@ impl SelfMetrics {
             (&CPU, usage.map(|it| it.cpu_seconds.into())),
             (&RESIDENT, usage.and_then(|it| int(it.resident_bytes))),
             (&OPEN_FDS, usage.and_then(|it| int(it.open_descriptors?))),
-            (&START_TIME, usage.map(|it| it.start_seconds.into())),
+            (
+                &START_TIME,
+                usage.and_then(|it| Some(it.start_seconds?.into())),
+            ),
         ];
         let mut samples = Vec::from(plain.map(|(family, value)| (family, Labels::new(), value)));
         let mut add = |family, name, text: &'static str, value| {
@@ -242,7 +239,7 @@ impl SelfMetrics {
         add(&BUILD, "version", env!("CARGO_PKG_VERSION"), int(1));
         add(&RELOADS, "outcome", "success", int(counts.reloads));
         add(&RELOADS, "outcome", "failure", int(counts.reload_failures));
-        for state in STATES {
+        for state in State::ALL {
             let count = targets().filter(|target| target.state == state).count();
             add(&TARGETS, "state", state.as_str(), int(count));
         }

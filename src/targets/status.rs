@@ -2,40 +2,53 @@
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
-use crate::model::{Family, Identity, Labels, Problem, Reason, Section, Series, State, label};
+use super::health::{Health, HealthReport};
+use crate::model::{
+    Family, Identity, Labels, Problem, Reason, Section, Series, State, TargetInfo, TargetSnapshot,
+    label,
+};
+use crate::os::clock::unix_seconds;
 
 crate::model::families! {
     FAMILIES:
     UP = gauge("shm_target_up", "1 if the target's counters can be read, and 0 if not."),
+    SOURCE_UP = gauge("shm_target_source_up", "Only for a target with several sources: 1 if the counters of the one in the label source can be read, and 0 if not."),
     INFO = info("shm_target", "The target's source, version and ids."),
     PROBLEM = gauge("shm_target_problem", "1 for each reason why series of the target are missing or in doubt."),
     ESTIMATED = counter("shm_target_estimated_observations", "Observations of the histogram in the label metric that are an average over several operations."),
 }
 
-static SHARED: LazyLock<[Arc<Family>; 3]> =
-    LazyLock::new(|| [&UP, &INFO, &PROBLEM].map(|family| Arc::new(family.clone())));
+static SHARED: LazyLock<[Arc<Family>; 4]> =
+    LazyLock::new(|| [&UP, &SOURCE_UP, &INFO, &PROBLEM].map(|family| Arc::new(family.clone())));
 
-pub fn estimated() -> &'static Arc<Family> {
-    static SHARED: LazyLock<Arc<Family>> = LazyLock::new(|| Arc::new(ESTIMATED.clone()));
-    &SHARED
-}
-
-/// Kept from read to read, and made anew only when something in it changes.
+/// A status is kept from read to read, and made anew only when something in it changes.
 pub struct Status {
     pub identity: Arc<Identity>,
     pub state: State,
-    pub problems: Arc<[Problem]>,
-    pub section: Section,
+    problems: Arc<[Problem]>,
+    sources: Vec<(String, bool)>,
+    section: Section,
 }
 
 impl Status {
-    pub fn new(identity: Arc<Identity>, state: State, problems: Vec<Problem>) -> Self {
-        let [up, info, problem] = &*SHARED;
+    pub fn new(identity: Arc<Identity>, state: State, report: HealthReport) -> Self {
+        let HealthReport {
+            problems, sources, ..
+        } = report;
+        let [up, source_up, info, problem] = &*SHARED;
         let mut samples = vec![
             (up, Labels::new(), i64::from(state == State::Up)),
             (info, info_labels(&identity), 1),
         ];
+        for (name, is_up) in &sources {
+            samples.push((
+                source_up,
+                vec![label("source", name.clone())],
+                i64::from(*is_up),
+            ));
+        }
         let reasons = reasons(&problems).into_iter();
         samples.extend(reasons.map(|it| (problem, vec![label("reason", it.as_str())], 1)));
         let values = samples
@@ -55,7 +68,51 @@ impl Status {
             identity,
             state,
             problems: problems.into(),
+            sources,
         }
+    }
+
+    /// Whether a new status would be the same as this one.
+    pub fn is_for(&self, info: &TargetInfo, state: State, report: &HealthReport) -> bool {
+        self.state == state
+            && *self.problems == *report.problems
+            && self.sources == report.sources
+            && self.identity.info == *info
+    }
+
+    /// `section` holds the target's other series.
+    pub fn snapshot(&self, section: Option<Section>) -> TargetSnapshot {
+        let own_section = self.state.is_served().then(|| self.section.clone());
+        TargetSnapshot {
+            identity: Arc::clone(&self.identity),
+            state: self.state,
+            problems: Arc::clone(&self.problems),
+            sections: own_section.into_iter().chain(section).collect(),
+            time: unix_seconds(),
+            read_time: Duration::ZERO,
+        }
+    }
+
+    /// Shows a target that was served last time as down, since the scrape had no time to read it.
+    pub fn snapshot_without_reading(&self) -> TargetSnapshot {
+        if !self.state.is_served() {
+            return self.snapshot(None);
+        }
+        let problem = Problem::new(
+            Reason::Timeout,
+            "the scrape's time ran out before this target was read",
+            "raise the scrape timeout",
+        );
+        let report = HealthReport {
+            health: Health::Unreadable,
+            problems: vec![problem],
+            sources: self
+                .sources
+                .iter()
+                .map(|it| (it.0.clone(), false))
+                .collect(),
+        };
+        Self::new(Arc::clone(&self.identity), State::Down, report).snapshot(None)
     }
 
     /// Logs what is new since `before`.
@@ -70,7 +127,10 @@ impl Status {
             tracing::info!(id, pid, source, "target is up");
         }
         let mut logged = before.map_or_else(BTreeSet::new, |before| reasons(&before.problems));
-        for problem in self.problems.iter().filter(|it| logged.insert(it.reason)) {
+        for problem in self.problems.iter() {
+            if !logged.insert(problem.reason) {
+                continue;
+            }
             let (state, reason) = (self.state.as_str(), problem.reason.as_str());
             let (cause, remedy) = (&*problem.cause, &*problem.remedy);
             tracing::warn!(

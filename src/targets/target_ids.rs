@@ -1,9 +1,12 @@
 //! Gives each target labels and an ID that no other has, and that outlive its restart.
+//!
+//! Targets that would have the same ID are told apart by a slot, which is the lowest free number.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::Deserialize;
 
+use crate::discovery::TargetKey;
 use crate::model::{Identity, IdentityLabel, Labels, TargetInfo, label};
 
 const DEFAULT_IDENTITY: [IdentityLabel; 5] = [
@@ -36,8 +39,8 @@ pub struct TargetIds {
     /// What an ID is made of.
     in_id: BTreeSet<IdentityLabel>,
     host: String,
-    /// The slots taken under each ID. Slot 0 has no label.
-    slots: HashMap<String, BTreeSet<usize>>,
+    /// For each ID without its slot, who holds each slot. Slot 0 has no label.
+    slots: HashMap<String, BTreeMap<usize, TargetKey>>,
 }
 
 impl TargetIds {
@@ -56,7 +59,12 @@ impl TargetIds {
     }
 
     /// A target keeps the slot of its `previous` identity unless its name has changed.
-    pub fn assign(&mut self, info: TargetInfo, previous: Option<&Identity>) -> Identity {
+    pub fn assign(
+        &mut self,
+        key: &TargetKey,
+        info: TargetInfo,
+        previous: Option<&Identity>,
+    ) -> Identity {
         let stem = self.id_stem(&info);
         let slot = match previous.map(|previous| split(&previous.id)) {
             Some((previous_stem, slot)) if previous_stem == stem => slot,
@@ -66,10 +74,10 @@ impl TargetIds {
                 }
                 let taken = self.slots.entry(stem.clone()).or_default();
                 let slot = (0..)
-                    .zip(&*taken)
+                    .zip(taken.keys())
                     .take_while(|(n, slot)| n == *slot)
                     .count();
-                taken.insert(slot);
+                taken.insert(slot, key.clone());
                 slot
             }
         };
@@ -98,6 +106,11 @@ impl TargetIds {
                 self.slots.remove(stem);
             }
         }
+    }
+
+    pub fn holder(&self, id: &str) -> Option<&TargetKey> {
+        let (stem, slot) = split(id);
+        self.slots.get(stem)?.get(&slot)
     }
 
     fn id_stem(&self, info: &TargetInfo) -> String {
@@ -129,7 +142,7 @@ fn split(id: &str) -> (&str, usize) {
     parts.map_or((id, 0), |(stem, slot)| (stem, slot.parse().unwrap_or(0)))
 }
 
-/// An empty value is none: to Prometheus the two are the same.
+/// An empty value counts as none, since to Prometheus the two are the same.
 fn value(which: IdentityLabel, info: &TargetInfo) -> Option<String> {
     let placement = &info.placement;
     let value = match which {
@@ -149,6 +162,11 @@ fn value(which: IdentityLabel, info: &TargetInfo) -> Option<String> {
 mod tests {
     use super::*;
 
+    const KEY: TargetKey = TargetKey {
+        created: std::time::Duration::ZERO,
+        location: crate::discovery::Location::Process(1),
+    };
+
     fn named(name: &str) -> TargetInfo {
         TargetInfo {
             name: name.into(),
@@ -159,16 +177,16 @@ mod tests {
     #[test]
     fn a_slot_is_the_lowest_free_and_is_kept() {
         let mut target_ids = TargetIds::new(&LabelSettings::default());
-        let [first, second, third] = [(); 3].map(|()| target_ids.assign(named("A"), None));
+        let [first, second, third] = [(); 3].map(|()| target_ids.assign(&KEY, named("A"), None));
         assert_eq!([&first.id, &second.id, &third.id], ["A", "A~1", "A~2"]);
         assert_eq!(first.labels, [label("process_name", "A")]);
         assert_eq!(second.labels[1], label("slot", "1"));
         target_ids.release(&second);
-        assert_eq!(target_ids.assign(named("A"), Some(&third)).id, "A~2");
-        assert_eq!(target_ids.assign(named("A"), None).id, "A~1");
-        assert_eq!(target_ids.assign(named("A~1"), None).id, "A%7E1");
-        assert_eq!(target_ids.assign(named("B"), Some(&first)).id, "B");
-        assert_eq!(target_ids.assign(named("A"), None).id, "A");
+        assert_eq!(target_ids.assign(&KEY, named("A"), Some(&third)).id, "A~2");
+        assert_eq!(target_ids.assign(&KEY, named("A"), None).id, "A~1");
+        assert_eq!(target_ids.assign(&KEY, named("A~1"), None).id, "A%7E1");
+        assert_eq!(target_ids.assign(&KEY, named("B"), Some(&first)).id, "B");
+        assert_eq!(target_ids.assign(&KEY, named("A"), None).id, "A");
     }
 
     #[test]
@@ -180,7 +198,7 @@ mod tests {
         ] {
             let identity = identity.into_iter().collect();
             let mut target_ids = TargetIds::new(&LabelSettings { identity });
-            let [a, b] = ["A", "B"].map(|name| target_ids.assign(named(name), None));
+            let [a, b] = ["A", "B"].map(|name| target_ids.assign(&KEY, named(name), None));
             assert_ne!(a.labels, b.labels);
             assert_ne!(a.id, b.id);
         }

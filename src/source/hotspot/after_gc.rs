@@ -74,7 +74,7 @@ fn define_pools(
         timeout: OLD_TIMEOUT,
     };
     let labels = [label("pool", collector.old_pool)];
-    schema.fold(&POOL_AFTER_COLLECTION, labels, move |mark, row| {
+    schema.define_stateful(&POOL_AFTER_COLLECTION, labels, move |mark, row| {
         old.update(mark, row)
     });
 
@@ -89,7 +89,7 @@ fn define_pools(
             EDEN_TIMEOUT
         },
     };
-    schema.fold(
+    schema.define_stateful(
         &POOL_AFTER_COLLECTION,
         [label("pool", eden_name)],
         move |mark, row| {
@@ -105,7 +105,7 @@ fn define_pools(
     // Only a collection puts objects in a survivor space, so any later reading is valid.
     let survivors = [used("0.space.1")?, used("0.space.2")?];
     let labels = [label("pool", survivor_name)];
-    schema.fold(&POOL_AFTER_COLLECTION, labels, move |(), row| {
+    schema.define_stateful(&POOL_AFTER_COLLECTION, labels, move |(), row| {
         row.sum(&survivors)
             .filter(|_| young.has_run(row) || full.has_run(row))
     });
@@ -182,7 +182,7 @@ fn define_allocation(schema: &mut Schema, counters: &mut Counters<'_>) -> Option
     let (young, full) = (Pauses::find(counters, 0)?, Pauses::find(counters, 1)?);
     let (taken, word_size) = (counters.id("sun.gc.tlab.alloc")?, counters.word_size()?);
     let cause = counters.watch_string("sun.gc.lastCause")?;
-    schema.fold(&ALLOCATED, [], move |state: &mut Allocation, row| {
+    schema.define_stateful(&ALLOCATED, [], move |state: &mut Allocation, row| {
         let now = (young.finished(row)?, full.finished(row)?, row.int(taken)?);
         if let Some(then) = state.seen.replace(now) {
             let collections = (now.0.checked_sub(then.0)?).max(now.1.checked_sub(then.1)?);

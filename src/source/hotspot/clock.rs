@@ -9,6 +9,7 @@ use crate::model::{CounterId, Row};
 use crate::os::clock::{monotonic_seconds, since_boot, unix_seconds};
 use crate::source::Writer;
 
+#[derive(Clone)]
 pub struct VmClock {
     frequency: f64,
     begin_millis: Option<i64>,
@@ -61,6 +62,7 @@ impl VmClock {
     }
 }
 
+#[derive(Clone)]
 struct Estimate {
     /// The time of tick 0 on our monotonic clock.
     origin: f64,

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use super::layout::{HEADER_LENGTH, PROLOGUE_LENGTH, PerfEntry, Table, Variability};
 use crate::memory::{ByteOrder, LayoutCheck};
 use crate::model::{CounterId, Number};
-use crate::source::region_reader::Cells;
+use crate::source::region_format::Cells;
 
 /// This counter is written once, and differs for each JVM that uses a file.
 pub const BEGIN_TIME: &str = "sun.rt.createVmBeginTime";

@@ -4,16 +4,22 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use super::{DIRECTORY_PREFIX, command_line};
+use super::command_line;
 use crate::model::{Problem, Reason};
 use crate::procfs::CommandLine;
 use crate::source::{Runtime, RuntimeProcess};
 
+/// The JVM appends its user's name to this.
+pub const DIRECTORY_PREFIX: &str = "hsperfdata_";
 const LAUNCHER: &str = "java";
 
 pub struct Jvm;
 
 impl Runtime for Jvm {
+    fn name(&self) -> &'static str {
+        "a JVM"
+    }
+
     fn launchers(&self) -> &'static [&'static str] {
         &[LAUNCHER]
     }

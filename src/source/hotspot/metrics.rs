@@ -7,8 +7,8 @@ use super::{Names, activity, after_gc, command_line, gc, memory, pauses};
 use crate::model::{
     Family, Number, Problem, ReaderInfo, Reason, RuntimeName, Schema, label, names,
 };
-use crate::procfs::families::START_TIME;
 use crate::source::Writer;
+use crate::source::process_usage::START_TIME;
 
 /// A series that is the sum of some counters. It is absent if one of them is.
 struct SummedSeries {

@@ -81,7 +81,7 @@ impl Builder {
 }
 
 fn read(bytes: &[u8]) -> Result<Reading, Problem> {
-    Reading::of(&HotSpot::new(Settings::default()), bytes, None)
+    Reading::of(&source(Settings::default()), bytes, None)
 }
 
 #[track_caller]

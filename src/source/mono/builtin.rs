@@ -4,7 +4,7 @@ use super::fields::{self, Block, Field, Kind, Variant};
 use crate::model::{
     Computation, CounterId, Family, RawCounter, RawSeries, Row, SeriesDefinition, formula, label,
 };
-use crate::source::region_reader::Layout;
+use crate::source::region_format::Layout;
 
 crate::model::families! {
     FAMILIES:

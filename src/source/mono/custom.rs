@@ -6,7 +6,7 @@ use std::ffi::CStr;
 use super::layout::{Area, Category, Counter};
 use crate::model::{CounterId, Problem, RawCounter, RawSeries, Reason, Schema, SeriesDefinition};
 use crate::source::counter_type::CounterType;
-use crate::source::region_reader::{Cells, Layout};
+use crate::source::region_format::{Cells, Layout};
 use crate::source::windows_counter::WindowsCounter;
 
 crate::model::families! {

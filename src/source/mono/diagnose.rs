@@ -12,6 +12,10 @@ const OFF_SWITCH: &str = "MONO_DISABLE_SHARED_AREA";
 pub struct MonoRuntime;
 
 impl Runtime for MonoRuntime {
+    fn name(&self) -> &'static str {
+        "Mono"
+    }
+
     fn launchers(&self) -> &'static [&'static str] {
         &["mono", "mono-sgen", "mono-boehm"]
     }

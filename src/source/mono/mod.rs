@@ -13,65 +13,43 @@ use std::path::Path;
 use std::sync::Arc;
 
 use self::layout::{Area, Header};
-use super::region_reader::{Format, Layout, RegionReader, copy_in_use};
-use super::{Inventory, Reader, ReaderOptions, Runtime, Source, Writer, parse_pid};
-use crate::model::{Activity, Family, Problem, Row, RuntimeName};
-use crate::os::ForeignFile;
-use crate::os::clock::monotonic_seconds;
+use super::file_source::parse_pid;
+use super::region_format::{Layout, RegionFormat};
+use super::{Inventory, ReaderOptions, Region, Source};
+use crate::model::{Activity, Problem, RuntimeName};
 
-pub struct Mono;
-
-impl Source for Mono {
-    fn name(&self) -> &'static str {
-        "mono"
+pub fn source() -> Source {
+    Source {
+        families: [builtin::FAMILIES, custom::FAMILIES].concat(),
+        runtime: Some(&diagnose::MonoRuntime),
+        file: Some(Box::new(SharedArea)),
+        inventory: Some(SharedArea::inventory),
+        ..Source::named("mono")
     }
+}
 
-    fn claim(&self, path: &Path) -> Option<u32> {
+#[derive(Clone)]
+struct SharedArea;
+
+impl RegionFormat for SharedArea {
+    fn pid_in(path: &Path) -> Option<u32> {
         parse_pid(path.file_name()?.to_str()?.strip_prefix("mono.")?)
     }
 
-    fn recognises(&self, head: &[u8]) -> bool {
+    fn has_header(head: &[u8]) -> bool {
         layout::byte_order(head).is_some()
     }
 
-    fn open(
-        &self,
-        file: Arc<ForeignFile>,
-        writer: Writer,
-        options: &ReaderOptions,
-    ) -> Option<Box<dyn Reader>> {
-        let format = SharedArea {
-            monotonic_lead: writer.monotonic_lead(&file),
-            lists_raw_counters: options.raw_counters,
-        };
-        Some(RegionReader::boxed(format, file, writer, options))
-    }
-
-    fn inventory(&self, file: &ForeignFile, options: &ReaderOptions) -> Result<Inventory, Problem> {
-        let copy = copy_in_use::<SharedArea>(file, options)?;
-        Ok(inventory::list(Area::parse(&copy)?))
-    }
-
-    fn families(&self) -> Vec<&'static Family> {
-        [builtin::FAMILIES, custom::FAMILIES].concat()
-    }
-
-    fn runtime(&self) -> Option<&dyn Runtime> {
-        Some(&diagnose::MonoRuntime)
-    }
-}
-
-struct SharedArea {
-    monotonic_lead: Option<f64>,
-    lists_raw_counters: bool,
-}
-
-impl Format for SharedArea {
     fn extent(head: &[u8]) -> Result<usize, Problem> {
         Ok(Header::parse(head)?.size)
     }
 
-    fn parse(&mut self, copy: &[u8]) -> Result<Layout, Problem> {
+    fn parse(
+        &mut self,
+        copy: &[u8],
+        _region: &Region,
+        options: &ReaderOptions,
+    ) -> Result<Layout, Problem> {
         let area = Area::parse(copy)?;
         let mut layout = Layout::default();
         layout.schema.life = area.header.pid.into();
@@ -89,7 +67,7 @@ impl Format for SharedArea {
             Err(unknown) => layout.schema.problems.push(unknown),
         }
         custom::define(&mut layout, &area);
-        if !self.lists_raw_counters {
+        if !options.raw_counters {
             layout.schema.raw = Vec::new();
         }
         layout.schema.activity = Some(activity());
@@ -97,8 +75,8 @@ impl Format for SharedArea {
         Ok(layout)
     }
 
-    fn now(&mut self, _row: &Row) -> Option<f64> {
-        Some(monotonic_seconds() + self.monotonic_lead?)
+    fn list_counters(copy: &[u8]) -> Result<Inventory, Problem> {
+        Ok(inventory::list(Area::parse(copy)?))
     }
 }
 

@@ -78,7 +78,7 @@ impl Builder {
 }
 
 fn read(builder: Builder) -> Reading {
-    Reading::of(&Mono, &builder.finish(), None).unwrap()
+    Reading::of(&source(), &builder.finish(), None).unwrap()
 }
 
 const ALL_TYPES: &[u8] = include_bytes!("../../../tests/fixtures/mono/all-types-6.8.bin");
@@ -112,7 +112,7 @@ proptest! {
         let custom = inventory.items.into_iter().skip(fields::ALL.len());
         let found: Vec<_> = custom.map(|item| (item.name, item.type_name, item.value)).collect();
         prop_assert_eq!(found, expected);
-        prop_assert_eq!(Reading::of(&Mono, &bytes, None).unwrap().reasons, []);
+        prop_assert_eq!(Reading::of(&source(), &bytes, None).unwrap().reasons, []);
     }
 
     #[test]
@@ -120,7 +120,7 @@ proptest! {
         bytes in prop_oneof![mutations(ALL_TYPES), mutations(LIFECYCLE)],
     ) {
         let raw = Area::parse(&bytes).map(inventory::list);
-        match Reading::of(&Mono, &bytes, Some(1e3)) {
+        match Reading::of(&source(), &bytes, Some(1e3)) {
             Ok(_) => prop_assert!(raw.is_ok()),
             Err(problem) => prop_assert!(problem.cause.starts_with("offset "), "{}", problem),
         }
@@ -137,7 +137,7 @@ fn elapsed_time_needs_the_writers_clock() {
         .unwrap()
         / 1e7;
     let elapsed = |now| {
-        let reading = Reading::of(&Mono, ALL_TYPES, now).unwrap();
+        let reading = Reading::of(&source(), ALL_TYPES, now).unwrap();
         reading.get("mono_elapsed_since_start_seconds")
     };
     assert_eq!(elapsed(Some(now)), Some(now - start));

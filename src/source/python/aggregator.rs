@@ -1,4 +1,4 @@
-//! Merges the worker files of one directory. It runs in blocking calls, since the file system may
+//! Merges the worker files of one directory. It runs on the worker pool, since the file system may
 //! hang.
 //!
 //! A scrape reads only the files that may be changing. The others are summed once and cached, and
@@ -14,13 +14,13 @@ use super::file_name::FileName;
 use super::key::Keys;
 use super::metrics::{self, Merged, ROUNDING};
 use super::retained_totals::RetainedTotals;
-use super::worker_file::{
-    Capacity, Sample, WorkerDirectory, WorkerFile, continues, keeps_all_keys,
-};
-use crate::model::{Limits, Number, Problem, Reason, Schema};
+use super::worker_file::{Capacity, Sample, WorkerFile, continues, keeps_all_keys};
+use crate::model::{Limits, Problem, Reason, Row, Schema};
 use crate::os::OpenError;
-use crate::source::MappedFiles;
+use crate::source::{Blocking, MappedFiles, Reader, ReaderOptions, WorkerDirectory};
 
+/// This is enough for tens of thousands of files.
+const TIMEOUT: Duration = Duration::from_secs(2);
 /// A file is cached only after this long without changing or being mapped.
 const CACHE_AFTER: Duration = Duration::from_secs(60);
 const RECHECK_INTERVAL: Duration = Duration::from_secs(10);
@@ -33,7 +33,7 @@ const MAX_FILES: usize = 50_000;
 const ENTRIES_PER_SERIES: usize = 100;
 
 pub struct Aggregator {
-    directory: WorkerDirectory,
+    directory: Arc<WorkerDirectory>,
     limits: Limits,
     files: BTreeMap<OsString, WorkerFile>,
     keys: Keys,
@@ -58,23 +58,8 @@ struct RefreshState {
     entries: usize,
 }
 
-impl Aggregator {
-    pub fn new(directory: WorkerDirectory, limits: Limits) -> Self {
-        Self {
-            directory,
-            limits,
-            files: BTreeMap::new(),
-            keys: Keys::default(),
-            retained: RetainedTotals::default(),
-            listed: None,
-            has_been_read: false,
-            cached: None,
-            previous: Vec::new(),
-            schema: None,
-        }
-    }
-
-    pub fn read(&mut self) -> Result<(Arc<Schema>, Vec<Option<Number>>), Problem> {
+impl Reader for Aggregator {
+    fn read(&mut self, row: &mut Row) -> Result<Arc<Schema>, Problem> {
         self.refresh(|worker_file| !worker_file.is_cached)?;
         let merged = |merged_values: &mut Vec<Merged>, is_cached| {
             merged_values.resize(self.keys.end, Merged::default());
@@ -98,14 +83,27 @@ impl Aggregator {
         for key in self.keys.iter().filter(|key| key.class.accumulates()) {
             merged_values[key.index].undo_rounding_fall(self.previous.get(key.index), ROUNDING);
         }
-        let numbers = merged_values.iter().flat_map(Merged::columns).collect();
+        row.clear();
+        row.numbers
+            .extend(merged_values.iter().flat_map(Merged::columns));
         self.previous = merged_values;
-        Ok((self.schema(), numbers))
+        Ok(self.schema())
     }
 
-    pub fn maintain(&mut self, mapped_files: Option<MappedFiles>, limits: Limits) {
-        self.limits = limits;
-        let Some(MappedFiles { mapped, horizon }) = mapped_files else {
+    fn blocking(&self) -> Option<Blocking> {
+        Some(Blocking {
+            queue: self.directory.queue,
+            timeout: TIMEOUT,
+            needs_maintenance: true,
+        })
+    }
+
+    /// Decides which files are cached, and checks that those have not changed. What goes wrong here,
+    /// the next read reports.
+    fn maintain(&mut self, options: &ReaderOptions) {
+        self.limits = options.limits;
+        let mapped_files = self.directory.mapped_files.lock().clone();
+        let Some(MappedFiles { mapped, horizon }) = mapped_files.as_deref() else {
             return self.update_cache(|_| false);
         };
         // Nothing is read before the first scrape, since the target may still be refused.
@@ -116,7 +114,7 @@ impl Aggregator {
             worker_file
                 .last_active
                 .is_none_or(|it| it.elapsed() > CACHE_AFTER)
-                && worker_file.modified.is_some_and(|it| it <= horizon)
+                && worker_file.modified.is_some_and(|it| it <= *horizon)
         };
         let note_mapped = |files: &mut BTreeMap<OsString, WorkerFile>| {
             for (_, worker_file) in files.iter_mut().filter(|(name, _)| mapped.contains(*name)) {
@@ -132,9 +130,22 @@ impl Aggregator {
         note_mapped(&mut self.files);
         self.update_cache(|worker_file| outcome.is_ok() && may_cache(worker_file));
     }
+}
 
-    pub fn clear(&mut self) {
-        *self = Self::new(self.directory.clone(), self.limits);
+impl Aggregator {
+    pub fn new(directory: Arc<WorkerDirectory>, limits: Limits) -> Self {
+        Self {
+            directory,
+            limits,
+            files: BTreeMap::new(),
+            keys: Keys::default(),
+            retained: RetainedTotals::default(),
+            listed: None,
+            has_been_read: false,
+            cached: None,
+            previous: Vec::new(),
+            schema: None,
+        }
     }
 
     fn update_cache(&mut self, should_cache: impl Fn(&WorkerFile) -> bool) {
@@ -199,7 +210,8 @@ impl Aggregator {
         }
         let is_settled = modified.elapsed().is_ok_and(|age| age > CLOCK_TICK);
         let (mut listing, only) = (BTreeMap::new(), self.directory.only.as_ref());
-        for (count, (name, inode)) in directory.entries(here).map_err(failure)?.enumerate() {
+        for (count, entry) in directory.entries(here).map_err(failure)?.enumerate() {
+            let (name, inode) = entry.map_err(failure)?;
             if count == MAX_NAMES || listing.len() == MAX_FILES {
                 return Err(Problem::new(
                     Reason::TooLarge,

@@ -5,22 +5,30 @@ use std::fs;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::Python;
+use parking_lot::Mutex;
+
+use super::aggregator::Aggregator;
 use crate::model::{Reason, Row};
 use crate::os::Directory;
+use crate::os::worker_pool::Queue;
 use crate::source::testing::Reading;
-use crate::source::{MappedFiles, Pool, PoolFormat, ReaderOptions};
+use crate::source::{MappedFiles, Reader, ReaderOptions, WorkerDirectory};
 
-struct Fixture(tempfile::TempDir, Arc<dyn Pool>);
+struct Fixture(tempfile::TempDir, Mutex<Aggregator>, Arc<WorkerDirectory>);
 
 impl Fixture {
     fn new(files: &[(&str, f64)]) -> Self {
         let path = tempfile::tempdir().unwrap();
         let directory = Directory::open_at(rustix::fs::CWD, path.path()).unwrap();
-        let fixture = Self(
-            path,
-            Python.open(Arc::new(directory), None, &ReaderOptions::default()),
-        );
+        let directory = Arc::new(WorkerDirectory {
+            directory: Arc::new(directory),
+            queue: Queue::NewDirectories,
+            on_behalf_of: None,
+            only: None,
+            mapped_files: Mutex::default(),
+        });
+        let aggregator = Aggregator::new(Arc::clone(&directory), Default::default());
+        let fixture = Self(path, aggregator.into(), directory);
         files
             .iter()
             .for_each(|&(id, value)| fixture.write(id, value));
@@ -41,7 +49,7 @@ impl Fixture {
 
     fn read(&self) -> Reading {
         let mut row = Row::default();
-        Reading::evaluate(&self.1.read(&mut row).unwrap(), &row)
+        Reading::evaluate(&self.1.lock().read(&mut row).unwrap(), &row)
     }
 
     #[track_caller]
@@ -58,10 +66,8 @@ impl Fixture {
             mapped: HashSet::from_iter(mapped.iter().map(|id| format!("counter_{id}.db").into())),
             horizon: SystemTime::now() + Duration::from_secs(1),
         };
-        self.1.maintain(
-            (!mapped.is_empty()).then_some(mapped_files),
-            &ReaderOptions::default(),
-        );
+        *self.2.mapped_files.lock() = (!mapped.is_empty()).then(|| Arc::new(mapped_files));
+        self.1.lock().maintain(&ReaderOptions::default());
     }
 }
 
@@ -180,7 +186,7 @@ fn an_application_may_reset_a_counter() {
 }
 
 #[test]
-fn a_folded_file_is_not_read_until_its_id_is_back_or_no_worker_is_seen() {
+fn a_cached_file_is_not_read_until_its_id_is_back_or_no_worker_is_seen() {
     let fixture = Fixture::new(&[("1", 1.0), ("2", 10.0), ("3", 100.0)]);
     fixture.expect(111.0, &[]);
     fixture.maintain(&["1"]);

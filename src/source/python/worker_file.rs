@@ -1,8 +1,7 @@
 //! Reads one worker file, and keeps its last good values.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::hash::BuildHasher;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
@@ -13,19 +12,12 @@ use super::file_name::FileName;
 use super::key::{Key, Keys, Role};
 use super::layout;
 use crate::model::{Limits, Problem, Reason};
-use crate::os::{CachedFd, Directory, ForeignFile, OpenError};
-use crate::procfs::Credentials;
+use crate::os::{CachedFd, ForeignFile, OpenError};
+use crate::source::WorkerDirectory;
+use crate::source::region_format::copy_in_use;
 
 /// How many extra bytes are read, so that a file that grew a little still takes one system call.
 const SLACK: usize = 256;
-
-#[derive(Clone)]
-pub struct WorkerDirectory {
-    pub directory: Arc<Directory>,
-    pub on_behalf_of: Option<Credentials>,
-    /// If set, only the file of this name is read.
-    pub only: Option<OsString>,
-}
 
 #[derive(Clone)]
 pub struct Sample {
@@ -65,20 +57,14 @@ pub struct Capacity<'a> {
     pub entries: usize,
 }
 
-impl WorkerDirectory {
-    fn open(&self, name: &OsStr) -> Result<ForeignFile, OpenError> {
-        let file = self.directory.open_file(Path::new(name))?;
-        // A hard link or another user's private file could make us read a file on behalf of someone
-        // who may not read it.
-        if file.metadata().nlink() > 1 {
-            return Err(OpenError::NotRegular("a hard link"));
+fn open(directory: &WorkerDirectory, name: &OsStr) -> Result<ForeignFile, OpenError> {
+    let file = directory.directory.open_file(Path::new(name))?;
+    let file = file.require_single_link()?;
+    match directory.on_behalf_of {
+        Some(it) if it.uid != 0 && !it.permits(file.metadata(), 0o4) => {
+            Err(OpenError::NotRegular("another user's private file"))
         }
-        match self.on_behalf_of {
-            Some(it) if it.uid != 0 && !it.permits(file.metadata(), 0o4) => {
-                Err(OpenError::NotRegular("another user's private file"))
-            }
-            _ => Ok(file),
-        }
+        _ => Ok(file),
     }
 }
 
@@ -119,9 +105,7 @@ impl WorkerFile {
         let file = match self.fd.take() {
             Some(fd) => fd,
             None => {
-                let file = directory
-                    .open(file_name)
-                    .map_err(|error| error.into_problem("it"))?;
+                let file = open(directory, file_name).map_err(|error| error.into_problem("it"))?;
                 self.modified = file.metadata().modified().ok();
                 CachedFd::new(file)
             }
@@ -151,7 +135,7 @@ impl WorkerFile {
         keys: &mut Keys,
         capacity: &Capacity<'_>,
     ) -> Result<Option<(ContentHash, Vec<Sample>)>, Problem> {
-        let copy = copy_in_use(file, self.content.map_or(0, |it| it.used), capacity.limits)?;
+        let copy = copy(file, self.content.map_or(0, |it| it.used), capacity.limits)?;
         let used = layout::used(&copy)?;
         let content = ContentHash {
             used,
@@ -231,22 +215,8 @@ impl WorkerFile {
 }
 
 /// Copies the bytes in use. `expected` is how many were in use at the last read.
-pub fn copy_in_use(
-    file: &ForeignFile,
-    expected: usize,
-    limits: &Limits,
-) -> Result<Vec<u8>, Problem> {
-    let copy = |length| {
-        (file.copy(length + SLACK)).map_err(|error| OpenError::from(error).into_problem("it"))
-    };
-    let first = copy(expected)?;
-    let used = layout::used(&first)?;
-    limits.check_region(used)?;
-    if used <= first.len() {
-        Ok(first)
-    } else {
-        copy(used)
-    }
+pub fn copy(file: &ForeignFile, expected: usize, limits: &Limits) -> Result<Vec<u8>, Problem> {
+    copy_in_use(file, expected + SLACK, SLACK, limits, layout::used)
 }
 
 /// Whether `now` has every key of `before`, each at the same position.

@@ -11,7 +11,7 @@ use std::ops::Range;
 use crate::memory::{ByteOrder, Cell, Primitive};
 use crate::model::{Buckets, MAX_LABELS, Problem, Reason};
 use crate::source::counter_type::CounterType;
-use crate::source::region_reader::MAX_PROBLEMS;
+use crate::source::region_format::MAX_PROBLEMS;
 
 pub const MAGIC: &[u8] = b"shmcount";
 pub const VERSION: u32 = 1;

@@ -9,7 +9,7 @@ use crate::model::{
     ReaderInfo, Reason, Scale, SeriesDefinition, formula, label, published_labels,
 };
 use crate::source::counter_type::CounterType;
-use crate::source::region_reader::Layout;
+use crate::source::region_format::Layout;
 use crate::source::windows_counter::WindowsCounter;
 
 crate::model::families! {

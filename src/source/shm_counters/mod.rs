@@ -7,83 +7,60 @@ mod metrics;
 mod tests;
 
 use std::path::Path;
-use std::sync::Arc;
 
 use self::layout::{Header, Records};
-use super::region_reader::{Format, Layout, RegionReader, copy_in_use};
-use super::{Inventory, Reader, ReaderOptions, Source, Writer, parse_pid};
-use crate::model::{Family, Problem, Row};
-use crate::os::ForeignFile;
-use crate::os::clock::monotonic_seconds;
+use super::file_source::parse_pid;
+use super::region_format::{Layout, RegionFormat};
+use super::{Inventory, ReaderOptions, Region, Source, Writer};
+use crate::model::Problem;
 
-pub struct ShmCounters;
-
-impl Source for ShmCounters {
-    fn name(&self) -> &'static str {
-        "native"
+pub fn source() -> Source {
+    Source {
+        families: metrics::FAMILIES.into(),
+        file: Some(Box::new(Counters)),
+        inventory: Some(Counters::inventory),
+        ..Source::named("native")
     }
+}
 
-    fn claim(&self, path: &Path) -> Option<u32> {
+#[derive(Clone)]
+struct Counters;
+
+impl RegionFormat for Counters {
+    const SLACK: usize = 64 << 10;
+    /// Each copy of the library in a process has its own region.
+    const REGIONS_PER_PROCESS: usize = 8;
+
+    fn pid_in(path: &Path) -> Option<u32> {
         let name = path.file_name()?.to_str()?.strip_prefix("shm_counters.")?;
         let pid = name.split('.').next().filter(|_| !name.ends_with(".new"))?;
         parse_pid(pid)
     }
 
-    /// Each copy of the library in a process has its own.
-    fn regions_per_process(&self) -> usize {
-        8
-    }
-
-    fn recognises(&self, head: &[u8]) -> bool {
+    fn has_header(head: &[u8]) -> bool {
         head.starts_with(layout::MAGIC)
     }
-
-    fn open(
-        &self,
-        file: Arc<ForeignFile>,
-        writer: Writer,
-        options: &ReaderOptions,
-    ) -> Option<Box<dyn Reader>> {
-        let format = Counters {
-            monotonic_lead: writer.monotonic_lead(&file),
-            is_a_process: matches!(writer, Writer::Process { .. }),
-            lists_raw_counters: options.raw_counters,
-        };
-        Some(RegionReader::boxed(format, file, writer, options))
-    }
-
-    fn inventory(&self, file: &ForeignFile, options: &ReaderOptions) -> Result<Inventory, Problem> {
-        let copy = copy_in_use::<Counters>(file, options)?;
-        Ok(inventory::list(Records::parse(&copy)?, &copy))
-    }
-
-    fn families(&self) -> Vec<&'static Family> {
-        metrics::FAMILIES.into()
-    }
-}
-
-struct Counters {
-    monotonic_lead: Option<f64>,
-    is_a_process: bool,
-    lists_raw_counters: bool,
-}
-
-impl Format for Counters {
-    const SLACK: usize = 64 << 10;
 
     fn extent(head: &[u8]) -> Result<usize, Problem> {
         Ok(Header::parse(head)?.used)
     }
 
-    fn parse(&mut self, copy: &[u8]) -> Result<Layout, Problem> {
+    fn parse(
+        &mut self,
+        copy: &[u8],
+        region: &Region,
+        options: &ReaderOptions,
+    ) -> Result<Layout, Problem> {
         let records = Records::parse(copy)?;
-        let mut layout = metrics::layout(&records, copy, self.lists_raw_counters);
-        // A process has a start of its own, and may have several regions.
-        layout.schema.info.started.take_if(|_| self.is_a_process);
+        let mut layout = metrics::layout(&records, copy, options.raw_counters);
+        // A process has a start time of its own, and may have several regions.
+        if let Writer::Process { .. } = region.writer {
+            layout.schema.info.started = None;
+        }
         Ok(layout)
     }
 
-    fn now(&mut self, _row: &Row) -> Option<f64> {
-        Some(monotonic_seconds() + self.monotonic_lead?)
+    fn list_counters(copy: &[u8]) -> Result<Inventory, Problem> {
+        Ok(inventory::list(Records::parse(copy)?, copy))
     }
 }

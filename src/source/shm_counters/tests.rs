@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 
-use super::ShmCounters;
+use super::source;
 use crate::model::Reason;
 use crate::source::testing::{Reading, mutations, seeded};
 
@@ -10,7 +10,7 @@ const FIRST_RECORD: usize = 128;
 fn patched(offset: usize, bytes: &[u8]) -> Result<Reading, Reason> {
     let mut region = GOLDEN.to_vec();
     region[offset..][..bytes.len()].copy_from_slice(bytes);
-    Reading::of(&ShmCounters, &region, None).map_err(|problem| problem.reason)
+    Reading::of(&source(), &region, None).map_err(|problem| problem.reason)
 }
 
 /// The offset of the first series record, which follows its family.
@@ -22,7 +22,7 @@ fn first_series() -> usize {
 fn a_newer_version_is_named() {
     let mut region = GOLDEN.to_vec();
     region[8] = 2;
-    let problem = Reading::of(&ShmCounters, &region, None).unwrap_err();
+    let problem = Reading::of(&source(), &region, None).unwrap_err();
     assert_eq!(problem.reason, Reason::UnknownVersion);
     assert!(problem.cause.contains("version 2, which is newer"));
 }
@@ -53,7 +53,7 @@ fn a_bad_record_costs_only_itself_and_a_bad_length_the_rest() {
         patched(32, &[0xf8, 0xff, 0xff, 0x7f]).unwrap_err(),
         Reason::Corrupt
     );
-    let cut = Reading::of(&ShmCounters, &GOLDEN[..first_series() + 4], None);
+    let cut = Reading::of(&source(), &GOLDEN[..first_series() + 4], None);
     assert_eq!(cut.unwrap().reasons, [Reason::Truncated]);
 }
 
@@ -63,7 +63,7 @@ proptest! {
     #[test]
     fn damage_gives_a_problem_or_no_more_series(bytes in mutations(&GOLDEN[..1024])) {
         let whole = patched(0, b"s").unwrap().values.len();
-        if let Ok(reading) = Reading::of(&ShmCounters, &bytes, None) {
+        if let Ok(reading) = Reading::of(&source(), &bytes, None) {
             prop_assert!(reading.values.len() <= whole + 1);
         }
     }

@@ -12,12 +12,12 @@ use super::metrics;
 use super::port::{self, Port, ReadOutcome};
 use super::settings::Settings;
 use crate::model::{Problem, Reason, Row, Schema};
-use crate::os::ForeignFile;
-use crate::source::Inlet;
+use crate::os::{ForeignFile, panics};
+use crate::source::{Connection, Reader};
 
 const RETRY: Duration = Duration::from_millis(500);
 
-/// The board, and why it cannot be heard.
+/// Holds what the board has printed, and the problem if its console cannot be read.
 pub struct ConsoleReader(Mutex<(Board, Option<Problem>)>);
 
 impl ConsoleReader {
@@ -25,7 +25,7 @@ impl ConsoleReader {
         Arc::new(Self(Mutex::new((board, problem))))
     }
 
-    pub fn start(settings: Settings) -> Arc<dyn Inlet> {
+    pub fn start(settings: Settings) -> Arc<Self> {
         let behind = Problem::new(
             Reason::NotReady,
             "what is there already is still being read",
@@ -34,28 +34,40 @@ impl ConsoleReader {
         let console_reader = Self::with_board(Board::new(&settings.name.0), Some(behind));
         let (weak, path) = (Arc::downgrade(&console_reader), settings.path.clone());
         let thread = std::thread::Builder::new().name("xtensa".into());
-        if let Err(error) = thread.spawn(move || follow(&weak, &settings)) {
+        let run = move || {
+            // After a panic the values would stand still, so the problem shows until a read works.
+            while let Err(problem) = panics::catch(|| follow(&weak, &settings)) {
+                if let Some(console_reader) = weak.upgrade() {
+                    console_reader.0.lock().1 = Some(problem);
+                }
+                std::thread::sleep(RETRY);
+            }
+        };
+        if let Err(error) = thread.spawn(run) {
             console_reader.0.lock().1 = Some(port::explain(&path, &error));
         }
         console_reader
     }
 
     /// Reads a log as it is now. Of a port it only checks that it is there.
-    pub fn read_once(Settings { name, path, .. }: Settings) -> Arc<dyn Inlet> {
-        let board = port::check(&path).and_then(|()| match ForeignFile::open_named(&path) {
+    pub fn read_once(Settings { name, path, .. }: &Settings) -> Arc<Self> {
+        let board = port::check(path).and_then(|()| match ForeignFile::open_named(path) {
             Ok(log) => Board::of_log(&name.0, &log),
             Err(_) => Ok(Board::new(&name.0)),
         });
-        let problem = board
-            .as_ref()
-            .err()
-            .map(|error| port::explain(&path, error));
+        let problem = board.as_ref().err().map(|error| port::explain(path, error));
         Self::with_board(board.unwrap_or_default(), problem)
     }
 }
 
-impl Inlet for ConsoleReader {
-    fn read(&self, row: &mut Row) -> Result<Arc<Schema>, Problem> {
+impl Connection for ConsoleReader {
+    fn reader(self: Arc<Self>) -> Box<dyn Reader> {
+        Box::new(self)
+    }
+}
+
+impl Reader for Arc<ConsoleReader> {
+    fn read(&mut self, row: &mut Row) -> Result<Arc<Schema>, Problem> {
         match &mut *self.0.lock() {
             (_, Some(problem)) => Err(problem.clone()),
             (board, None) => Ok(metrics::read(board, row)),
@@ -63,6 +75,7 @@ impl Inlet for ConsoleReader {
     }
 }
 
+/// Runs until the reader has been dropped.
 fn follow(console_reader: &Weak<ConsoleReader>, settings: &Settings) -> Option<()> {
     let (mut port, mut console) = (None, Console::default());
     let mut buffer = vec![0; 16 << 10];
@@ -75,8 +88,10 @@ fn follow(console_reader: &Weak<ConsoleReader>, settings: &Settings) -> Option<(
         match &outcome {
             &Ok(ReadOutcome::Bytes(length, time)) => {
                 console.feed(&buffer[..length], |line| board.apply_line(line, time));
-                // A log's past is not its present.
-                problem.take_if(|_| time.is_some());
+                // Text without a time is what the log held already, so we have not caught up yet.
+                if time.is_some() {
+                    *problem = None;
+                }
             }
             Ok(ReadOutcome::Nothing) => *problem = None,
             // Halves of two lines could make a number that was never printed.

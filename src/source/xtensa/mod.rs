@@ -16,46 +16,45 @@ use std::sync::Arc;
 
 use self::board::Board;
 use self::console_reader::ConsoleReader;
-pub use self::settings::Settings;
-use super::{Device, Inlet, Inventory, ReaderOptions, Source};
-use crate::model::{Family, Problem};
+pub use self::settings::Devices;
+use super::{Connection, Device, DeviceSource, Inventory, ReaderOptions, Source};
+use crate::model::Problem;
 use crate::os::{ForeignFile, OpenError};
 
-pub struct Xtensa(pub Vec<Settings>);
+pub fn source(devices: Devices) -> Source {
+    Source {
+        families: events::families().chain([&metrics::LAST_SEEN]).collect(),
+        device: Some(Box::new(devices)),
+        inventory: Some(inventory),
+        ..Source::named("xtensa")
+    }
+}
 
-impl Source for Xtensa {
-    fn name(&self) -> &'static str {
-        "xtensa"
+impl DeviceSource for Devices {
+    fn devices(&self) -> Vec<Device> {
+        let devices = self.0.iter().map(|settings| Device {
+            name: settings.name.0.clone(),
+            path: settings.path.clone(),
+            settings: format!("{settings:?}"),
+        });
+        devices.collect()
     }
 
-    fn open_saved(&self, path: &Path, _wishes: &ReaderOptions) -> Option<Arc<dyn Inlet>> {
+    fn connect(&self, index: usize, options: &ReaderOptions) -> Arc<dyn Connection> {
+        match options.no_device_access {
+            true => ConsoleReader::read_once(&self.0[index]),
+            false => ConsoleReader::start(self.0[index].clone()),
+        }
+    }
+
+    fn open_log(&self, path: &Path) -> Option<Arc<dyn Connection>> {
         let name = path.file_stem()?.to_string_lossy();
         let board = Board::of_log(&name, &ForeignFile::open_named(path).ok()?).ok()?;
         (!board.is_empty()).then(|| ConsoleReader::with_board(board, None) as _)
     }
+}
 
-    fn inventory(&self, file: &ForeignFile, _wishes: &ReaderOptions) -> Result<Inventory, Problem> {
-        let board =
-            Board::of_log("", file).map_err(|error| OpenError::from(error).into_problem("it"))?;
-        Ok(metrics::inventory(&board))
-    }
-
-    fn families(&self) -> Vec<&'static Family> {
-        events::families().chain([&metrics::LAST_SEEN]).collect()
-    }
-
-    fn devices(&self, options: &ReaderOptions) -> Vec<Device> {
-        let open = if options.no_device_access {
-            ConsoleReader::read_once
-        } else {
-            ConsoleReader::start
-        };
-        let device = |settings: Settings| Device {
-            name: settings.name.0.clone(),
-            path: settings.path.clone(),
-            settings: format!("{settings:?}"),
-            open: Box::new(move || open(settings.clone())),
-        };
-        self.0.iter().cloned().map(device).collect()
-    }
+fn inventory(file: &ForeignFile, _options: &ReaderOptions) -> Result<Inventory, Problem> {
+    let board = Board::of_log("", file).map_err(|error| OpenError::Io(error).into_problem("it"))?;
+    Ok(metrics::inventory(&board))
 }

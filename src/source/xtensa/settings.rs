@@ -2,7 +2,13 @@
 
 use std::path::PathBuf;
 
-use serde::Deserialize;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
+
+use crate::model::tables;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Devices(pub Vec<Settings>);
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
@@ -21,20 +27,22 @@ pub struct Name(pub String);
 #[serde(try_from = "i64")]
 pub struct Baud(pub u32);
 
-impl Settings {
+impl<'de> Deserialize<'de> for Devices {
     /// Refuses repeated names and paths. Two readers of one port would each get only part of its
     /// text.
-    pub fn check_all(all: &[Self]) -> Result<(), String> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let all: Vec<Settings> = tables(deserializer)?;
         for (index, device) in all.iter().enumerate() {
-            let is_repeat = |other: &Self| other.name == device.name || other.path == device.path;
+            let is_repeat =
+                |other: &Settings| other.name == device.name || other.path == device.path;
             if all[..index].iter().any(is_repeat) {
                 let number = index + 1;
-                return Err(format!(
+                return Err(D::Error::custom(format!(
                     "[[xtensa]] number {number} has the name or path of an earlier one; give each its own"
-                ));
+                )));
             }
         }
-        Ok(())
+        Ok(Self(all))
     }
 }
 

@@ -1,4 +1,4 @@
-//! `[[name]]`, with a remedy for the common slip of writing `[name]`.
+//! Reads the `[[name]]` tables of the configuration, with a remedy for the slip of writing `[name]`.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
-/// Each one is tried on every series of every target.
+/// The number is limited because each rule is tried on every series of every target.
 const MAX_TABLES: usize = 1000;
 
 pub fn tables<'de, D: Deserializer<'de>, T: Deserialize<'de>>(

@@ -1,0 +1,126 @@
+//! What the routes share, and how a request gets from the server's thread to the targets.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use axum::body::Bytes;
+use axum::http::{StatusCode, Uri};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::coalescing::Coalescer;
+use super::gzip::Gzip;
+use crate::export::prometheus::{Format, SamplesByFamily};
+use crate::os::panics;
+use crate::targets::{Collector, SelfMetrics};
+
+/// Reading stops after this share of a timeout, which leaves time to encode.
+const READING_SHARE: f64 = 0.7;
+/// After this share the client gets an error, which tells it more than silence does.
+const ANSWER_SHARE: f64 = 0.9;
+
+/// The target's ID if there is one, the format, whether to compress, and the timeout.
+pub type ScrapeRequest = (Option<String>, Format, bool, Duration);
+
+#[derive(Clone)]
+pub enum ScrapeBody {
+    Whole(Bytes),
+    /// Plain text is five times the size of its samples, so it is written as the client takes it.
+    Text(Arc<SamplesByFamily>),
+}
+
+pub type Failure = (StatusCode, String);
+
+type Turn = tokio::sync::Mutex<()>;
+
+pub struct App {
+    pub collector: Arc<Collector>,
+    pub self_metrics: Arc<SelfMetrics>,
+    pub gzip: Mutex<Gzip>,
+    pub answers: Coalescer<ScrapeRequest, Option<ScrapeBody>>,
+    /// It turns true once the first pass of discovery is done.
+    pub ready: watch::Receiver<bool>,
+    /// Requests for one target take turns, and so do those for all targets. So a slow target holds
+    /// only one thread, and delays no request for another.
+    turns: Mutex<HashMap<Option<String>, Weak<Turn>>>,
+}
+
+impl App {
+    pub fn new(
+        collector: Arc<Collector>,
+        self_metrics: Arc<SelfMetrics>,
+        ready: watch::Receiver<bool>,
+    ) -> Self {
+        Self {
+            collector,
+            self_metrics,
+            gzip: Mutex::default(),
+            answers: Coalescer::default(),
+            ready,
+            turns: Mutex::default(),
+        }
+    }
+
+    /// Runs `work`, which reads the target `id` or else all targets. It runs off the server's thread
+    /// unless it is quick, and gets the time at which to stop reading.
+    pub async fn read<T: Send + 'static>(
+        self: Arc<Self>,
+        id: Option<String>,
+        timeout: Duration,
+        work: impl FnOnce(&Self, Instant) -> io::Result<T> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let deadline = Instant::now() + timeout.mul_f64(READING_SHARE);
+        let attempt = async {
+            // An answer before the first pass would tell Prometheus that every target has gone.
+            let mut ready = self.ready.clone();
+            ready
+                .wait_for(|&ready| ready)
+                .await
+                .map_err(io::Error::other)?;
+            let turn = self.turn(&id).lock_owned().await;
+            if Instant::now() >= deadline {
+                return Err(io::Error::other("other requests used up its time"));
+            }
+            let is_quick = self.collector.is_quick(id.as_deref());
+            let work = move || {
+                let _turn = turn;
+                let outcome = panics::catch(|| work(&self, deadline));
+                outcome.unwrap_or_else(|panic| Err(io::Error::other(panic.to_string())))
+            };
+            // Handing over to a thread would cost a sidecar a quarter of its scrape.
+            match is_quick {
+                true => work(),
+                false => tokio::task::spawn_blocking(work).await?,
+            }
+        };
+        match tokio::time::timeout(timeout.mul_f64(ANSWER_SHARE), attempt).await {
+            Ok(Ok(outcome)) => Ok(outcome),
+            Ok(Err(error)) => Err((
+                StatusCode::INTERNAL_SERVER_ERROR,
+                format!("the request failed: {error}\n"),
+            )),
+            Err(_) => Err((
+                StatusCode::SERVICE_UNAVAILABLE,
+                format!("the request did not finish within its timeout of {timeout:?}; raise it\n"),
+            )),
+        }
+    }
+
+    fn turn(&self, id: &Option<String>) -> Arc<Turn> {
+        let mut turns = self.turns.lock();
+        turns.retain(|_, turn| turn.strong_count() > 0);
+        turns.get(id).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let turn = Arc::default();
+            turns.insert(id.clone(), Arc::downgrade(&turn));
+            turn
+        })
+    }
+}
+
+/// The first value of a parameter in the query.
+pub fn parameter(uri: &Uri, name: &str) -> Option<String> {
+    let mut pairs = form_urlencoded::parse(uri.query()?.as_bytes());
+    Some(pairs.find(|(other, _)| other == name)?.1.into())
+}

@@ -1,0 +1,57 @@
+//! An input is one place that a target's counters come from, with the source that can read it.
+
+use std::sync::Arc;
+
+use super::{Connection, Region, Source, WorkerDirectory};
+use crate::procfs::Program;
+
+#[derive(Clone)]
+pub struct Input {
+    pub source: Arc<Source>,
+    pub origin: Origin,
+}
+
+#[derive(Clone)]
+pub enum Origin {
+    File(Region),
+    Directory(Arc<WorkerDirectory>),
+    Memory(Arc<Program>),
+    Device(Arc<dyn Connection>),
+}
+
+impl Input {
+    pub fn new(source: &Arc<Source>, origin: Origin) -> Self {
+        let source = Arc::clone(source);
+        Self { source, origin }
+    }
+
+    pub fn region(&self) -> Option<&Region> {
+        match &self.origin {
+            Origin::File(region) => Some(region),
+            _ => None,
+        }
+    }
+
+    /// Whether a reader of `other` can go on as the reader of this input.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let is_same_origin = match (&self.origin, &other.origin) {
+            (Origin::File(a), Origin::File(b)) => a.file.id() == b.file.id(),
+            (Origin::Directory(a), Origin::Directory(b)) => Arc::ptr_eq(a, b),
+            (Origin::Memory(a), Origin::Memory(b)) => Arc::ptr_eq(a, b),
+            (Origin::Device(a), Origin::Device(b)) => Arc::ptr_eq(a, b),
+            _ => false,
+        };
+        is_same_origin && self.source.name == other.source.name
+    }
+
+    /// Whether the target is down when this input cannot be read.
+    pub fn is_required(&self) -> bool {
+        !matches!(self.origin, Origin::Memory(_))
+    }
+
+    /// Whether its reader remembers something that a new one could not read again, such as the
+    /// totals of deleted files. A reload keeps such a reader.
+    pub fn has_history(&self) -> bool {
+        matches!(self.origin, Origin::Directory(_))
+    }
+}

@@ -1,0 +1,102 @@
+//! The list of sources, and the lookups that go through all of them.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::{Input, Origin, Reader, ReaderOptions, Runtime, Source};
+use super::{hotspot, mono, python, shm_counters, xtensa};
+
+/// When a target has several sources, the earliest in this list names it.
+fn all(settings: Settings) -> Vec<Source> {
+    vec![
+        hotspot::source(settings.hotspot),
+        mono::source(),
+        shm_counters::source(),
+        python::source(),
+        xtensa::source(settings.xtensa),
+    ]
+}
+
+/// The sections of the configuration that belong to a source.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    hotspot: hotspot::Settings,
+    xtensa: xtensa::Devices,
+}
+
+impl Settings {
+    pub const SECTIONS: &[&str] = &["hotspot", "xtensa"];
+}
+
+#[derive(Clone)]
+pub struct Sources {
+    list: Arc<[Arc<Source>]>,
+    pub options: ReaderOptions,
+}
+
+impl Sources {
+    pub fn new(settings: Settings, options: ReaderOptions) -> Self {
+        Self::of(all(settings), options)
+    }
+
+    pub fn of(list: Vec<Source>, options: ReaderOptions) -> Self {
+        let list = list.into_iter().map(Arc::new).collect();
+        Self { list, options }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Source>> {
+        self.list.iter()
+    }
+
+    /// Opens a reader with this list's settings, though `input` may be from before a reload.
+    /// Returns `None` if its source does not read that kind of origin.
+    pub fn open(&self, input: &Input) -> Option<Box<dyn Reader>> {
+        let current = self.iter().find(|it| it.name == input.source.name);
+        let (source, options) = (current.unwrap_or(&input.source), &self.options);
+        Some(match &input.origin {
+            Origin::File(region) => source.file.as_ref()?.open(region, options),
+            Origin::Directory(directory) => source.directory.as_ref()?.open(directory, options),
+            Origin::Memory(program) => source.memory.as_ref()?.open(program, options),
+            Origin::Device(connection) => Arc::clone(connection).reader(),
+        })
+    }
+
+    pub fn runtimes(&self) -> impl Iterator<Item = (&Arc<Source>, &'static dyn Runtime)> {
+        self.iter()
+            .filter_map(|source| Some((source, source.runtime?)))
+    }
+
+    /// Describes each runtime for a message, and joins the descriptions with `separator`.
+    pub fn list_runtimes(&self, separator: &str, describe: fn(&dyn Runtime) -> String) -> String {
+        Vec::from_iter(self.runtimes().map(|(_, it)| describe(it))).join(separator)
+    }
+
+    /// The source whose workers write files of this name.
+    pub fn source_of_worker_file(&self, name: &OsStr) -> Option<&Arc<Source>> {
+        self.iter()
+            .find(|source| source.directory.iter().any(|it| it.is_worker_file(name)))
+    }
+
+    /// The source whose regions have paths like `path`, and the pid in the path.
+    pub fn claim(&self, path: &Path) -> Option<(&Arc<Source>, u32)> {
+        self.iter()
+            .find_map(|source| Some((source, source.file.as_ref()?.claim(path)?)))
+    }
+
+    /// The source that keeps its regions in directories named like this one.
+    pub fn claim_directory(&self, directory: &Path) -> Option<&Arc<Source>> {
+        Some(self.claim(&directory.join("1"))?.0)
+    }
+
+    /// Finds a region's source by its content, and by its name only if it is empty or damaged.
+    pub fn detect(&self, path: &Path, head: &[u8]) -> Option<&Arc<Source>> {
+        let recognises = |source: &&Arc<Source>| source.file.iter().any(|it| it.recognises(head));
+        self.iter()
+            .find(recognises)
+            .or_else(|| Some(self.claim(path)?.0))
+    }
+}

@@ -1,0 +1,191 @@
+//! Makes snapshots. This is what scrapes, pushes and the commands call.
+//!
+//! Targets change while a snapshot is being made, so an ID or a family's name can pass from one
+//! target to another between their reads. After reading, the collector therefore checks that each
+//! target still holds the names that it was read with, and reads again the few that do not.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use super::batch_read::read_batch;
+use super::context::{CollectConfig, Context};
+use super::registry::{TargetList, TargetRegistry};
+use super::target::{Target, TargetRead};
+use crate::discovery::Change;
+use crate::model::{Matches, Snapshot, TargetSnapshot};
+use crate::sampler::Sampler;
+
+/// A target whose read is still outdated after this many is left out of the snapshot.
+const MAX_READS: usize = 4;
+
+pub struct Collector {
+    registry: TargetRegistry,
+}
+
+impl Collector {
+    pub fn new(config: CollectConfig) -> Self {
+        let registry = TargetRegistry::new(config);
+        Self { registry }
+    }
+
+    /// Unless someone runs it, series are followed only from one snapshot to the next.
+    pub fn sampler(&self) -> Arc<Sampler> {
+        Arc::clone(&self.context().daemon.sampler)
+    }
+
+    /// Only one thread may call this and `reconfigure`.
+    pub fn apply(&self, changes: impl IntoIterator<Item = Change>) {
+        self.registry.apply(changes);
+    }
+
+    pub fn reconfigure(&self, config: CollectConfig, changes: impl IntoIterator<Item = Change>) {
+        self.registry.reconfigure(config, changes);
+    }
+
+    /// Starts the readers' work between scrapes, and does not wait for it.
+    pub fn maintain(&self) {
+        for target in self.registry.current().targets.values() {
+            target.maintain();
+        }
+    }
+
+    /// Reads every target. Those not reached by `deadline` are down, with `timeout`.
+    pub fn snapshot(&self, deadline: Option<Instant>) -> Snapshot {
+        self.snapshot_by(|list| Snapshot {
+            targets: read(
+                &Vec::from_iter(list.targets.values()),
+                &list.context,
+                deadline,
+            ),
+            matches: count_matches(list),
+            ..empty_snapshot(&list.context)
+        })
+    }
+
+    /// Reads one target alone. Returns `None` if none is served under that ID.
+    pub fn snapshot_of(&self, id: &str, deadline: Option<Instant>) -> Option<Snapshot> {
+        let snapshot = self.snapshot_by(|list| {
+            let targets = match find(list, id) {
+                None if list.is_reloading => Vec::from_iter(list.targets.values()),
+                target => Vec::from_iter(target),
+            };
+            let mut targets = read(&targets, &list.context, deadline);
+            targets.retain(|it| it.state.is_served() && it.identity.id == id);
+            Snapshot {
+                targets,
+                ..empty_snapshot(&list.context)
+            }
+        });
+        (!snapshot.targets.is_empty()).then_some(snapshot)
+    }
+
+    /// Whether a snapshot of that target, or of all, will most likely be over within a millisecond
+    /// or two, and wait for no other thread.
+    pub fn is_quick(&self, id: Option<&str>) -> bool {
+        let list = self.registry.current();
+        match id {
+            _ if list.is_reloading => false,
+            Some(id) => find(&list, id).is_none_or(|it| it.is_quick()),
+            None => list.targets.len() <= 8 && list.targets.values().all(|it| it.is_quick()),
+        }
+    }
+
+    pub fn warnings(&self) -> Vec<String> {
+        count_matches(&self.registry.current()).warnings().collect()
+    }
+
+    /// Says whether to keep the last values of targets that end, until `take_ended` is called.
+    pub fn keep_ended(&self, is_wanted: bool) {
+        self.context().daemon.ended_targets.lock().is_wanted = is_wanted;
+    }
+
+    pub fn take_ended(&self) -> Vec<TargetSnapshot> {
+        self.context().daemon.ended_targets.lock().take()
+    }
+
+    pub fn put_back_ended(&self, targets: Vec<TargetSnapshot>) {
+        self.context().daemon.ended_targets.lock().put_back(targets);
+    }
+
+    fn context(&self) -> Arc<Context> {
+        Arc::clone(&self.registry.current().context)
+    }
+
+    /// Starts again if a reload comes between, so that no snapshot mixes two configurations.
+    fn snapshot_by(&self, make: impl Fn(&TargetList) -> Snapshot) -> Snapshot {
+        loop {
+            let list = self.registry.current();
+            let snapshot = make(&list);
+            if Arc::ptr_eq(&list.context, &self.context()) {
+                return snapshot;
+            }
+        }
+    }
+}
+
+fn find<'a>(list: &'a TargetList, id: &str) -> Option<&'a Arc<Target>> {
+    list.targets.get(list.context.ids.lock().holder(id)?)
+}
+
+fn read(
+    targets: &[&Arc<Target>],
+    context: &Context,
+    deadline: Option<Instant>,
+) -> Vec<TargetSnapshot> {
+    let removals = context.families.removals();
+    let mut reads = Vec::from_iter(targets.iter().map(|_| None));
+    // Those that were slow last time come last, so that the deadline hits them and not the others.
+    let mut unread = Vec::from_iter(0..targets.len());
+    unread.sort_by_cached_key(|&position| targets[position].read_time().as_millis() / 20);
+    for _ in 0..MAX_READS {
+        let batch = unread.iter().map(|&position| (position, targets[position]));
+        read_batch(batch, deadline, |position, read| reads[position] = read);
+        context.series_limit.lock().decide();
+        let has_lost_families = context.families.removals() != removals;
+        unread.clear();
+        for (position, read) in reads.iter_mut().enumerate() {
+            let is_outdated = |it: &mut TargetRead| {
+                !is_current(it, targets[position], context)
+                    || (has_lost_families && !context.families.are_registered(&it.families))
+            };
+            if read.take_if(is_outdated).is_some() {
+                unread.push(position);
+            }
+        }
+        if unread.is_empty() {
+            break;
+        }
+    }
+    reads.into_iter().flatten().map(|it| it.snapshot).collect()
+}
+
+/// Whether the target still has the ID and the share of `limits.series` that it was read with.
+fn is_current(read: &TargetRead, target: &Target, context: &Context) -> bool {
+    let is_refused = context.series_limit.lock().is_refused(&target.key);
+    let TargetSnapshot {
+        state, identity, ..
+    } = &read.snapshot;
+    read.was_refused.is_none_or(|it| it == is_refused)
+        && (!state.is_served() || context.ids.lock().holder(&identity.id) == Some(&target.key))
+}
+
+fn count_matches(list: &TargetList) -> Matches {
+    let config = &list.context.config;
+    let mut matches = Matches::none(config.targets.len(), config.rules.len());
+    for target in list.targets.values() {
+        target.add_matches_to(&mut matches);
+    }
+    matches
+}
+
+fn empty_snapshot(context: &Context) -> Snapshot {
+    Snapshot {
+        read_failures: context.daemon.read_failures.load(Relaxed),
+        configured: context.configured,
+        ended_targets_lost: context.daemon.ended_targets.lock().lost,
+        native_histograms: context.config.sampler.native_histograms,
+        semconv_mappings: Arc::clone(&context.semconv_mappings),
+        ..Snapshot::default()
+    }
+}
