@@ -11,12 +11,15 @@ use crate::support::*;
 /// Without the JIT and TLABs, an idle JVM's counters stand still and a report moves few.
 const QUIET: &str = "-Xint -XX:-UseTLAB -XX:MaxMetaspaceSize=2g";
 
+const COMPILATION_TIME: &str = "jvm_compilation_time_seconds_total";
+
 fn assert_agrees(daemon: &Daemon, jvm: &mut Program) {
     jvm.ask("gc");
     let beans = serde_json::from_str(&jvm.ask("report")).unwrap();
     let scrape = daemon.await_process(jvm.pid);
     assert_agrees_with_mxbeans(&scrape, &beans, |series| match series {
-        "jvm_compilation_time_seconds_total" => Some(f64::INFINITY),
+        // These two are compared with jstat below. Under -Xint, JMX has no compilation time.
+        COMPILATION_TIME => Some(f64::INFINITY),
         _ if series.starts_with("jvm_gc_collection_seconds_sum") => Some(f64::INFINITY),
         // This allows for what the report itself allocates, or for one G1 region.
         _ if series.contains("_used_")
@@ -26,12 +29,12 @@ fn assert_agrees(daemon: &Daemon, jvm: &mut Program) {
         }
         _ => None,
     });
-    assert_collection_times_are_jstats(&scrape, jvm.pid);
+    assert_times_are_jstats(&scrape, jvm.pid);
 }
 
 /// JMX has a timer of its own, which drifts from the file's whenever the collector is descheduled
 /// between the two. jstat reads the file's timer, and so must agree to the nanosecond.
-fn assert_collection_times_are_jstats(scrape: &Scrape, pid: u32) {
+fn assert_times_are_jstats(scrape: &Scrape, pid: u32) {
     let maps = fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
     let mut words = maps.split_whitespace();
     let path = words.find(|it| it.contains("/hsperfdata_")).unwrap();
@@ -52,6 +55,10 @@ fn assert_collection_times_are_jstats(scrape: &Scrape, pid: u32) {
         })
     };
     let frequency = counter("sun.os.hrt.frequency".into()).unwrap();
+    assert_eq!(
+        scrape.get(COMPILATION_TIME),
+        counter("java.ci.totalTime".into()).map(|ticks| ticks / frequency)
+    );
     let expected = (0..3).filter_map(|collector| {
         let of = |part| counter(format!("sun.gc.collector.{collector}.{part}"));
         Some((of("invocations")?, of("time")? / frequency))
@@ -137,6 +144,21 @@ fn on_the_host_from_start_to_kill() {
 fn in_a_container_from_start_to_kill() {
     let launch = Launch::jvm("contained", &format!("{QUIET} -XX:+UseSerialGC"));
     life_cycle(launch.contained(""), "contained");
+}
+
+#[test]
+fn compilation_time_is_what_jstat_reads_from_a_frozen_jvm() {
+    let daemon = Daemon::start();
+    let mut jvm = Launch::jvm("compiling", "-XX:+UseSerialGC").start();
+    jvm.ask("workload");
+    eventually("it has compiled a method", || {
+        daemon
+            .process(jvm.pid)?
+            .get(COMPILATION_TIME)
+            .filter(|&seconds| seconds > 0.0)
+    });
+    jvm.freeze();
+    assert_times_are_jstats(&daemon.await_process(jvm.pid), jvm.pid);
 }
 
 #[test]
