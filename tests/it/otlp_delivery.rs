@@ -1,6 +1,8 @@
 //! Tests how pushes are delivered: TLS, proxies, retries, and receivers that misbehave.
 
 use std::fs;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
 
@@ -90,6 +92,114 @@ fn only_what_the_specification_allows_is_sent_again() {
                 !text.contains("EXAMPLE")
                     && text.contains("bad token") == ["500 ok", "400 ok"].contains(&script)
             );
+        }
+    }
+}
+
+/// Answers one request with each of `statuses`, and quotes the request's path in each error.
+fn answer_quoting_the_path(listener: &TcpListener, statuses: &[u16]) {
+    for status in statuses {
+        let mut stream = BufReader::new(listener.accept().unwrap().0);
+        let lines = stream.by_ref().lines().map(Result::unwrap);
+        let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+        let length = head
+            .iter()
+            .find_map(|line| line.strip_prefix("content-length: "));
+        stream
+            .read_exact(&mut vec![0; length.unwrap().parse().unwrap()])
+            .unwrap();
+        let message = format!("no tenant at {}", head[0].split(' ').nth(1).unwrap());
+        // This is a `google.rpc.Status` with only its message, which is under 128 bytes.
+        let body = format!("\x12{}{message}", char::from(message.len() as u8));
+        let reply = format!(
+            "HTTP/1.1 {status} No\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
+            body.len()
+        );
+        stream.get_mut().write_all(reply.as_bytes()).unwrap();
+    }
+}
+
+#[test]
+fn a_secret_in_the_endpoints_path_reaches_no_log_page_or_error() {
+    const PATH: &str = "/EXAMPLE-tenant?token=EXAMPLE-key";
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let origin = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || answer_quoting_the_path(&listener, &[503, 404]));
+    let mut command = Command::new(binary());
+    command.args(["--log.level", "debug"]);
+    let daemon = pushing(
+        command,
+        &fixture("mono"),
+        &format!("{origin}{PATH}"),
+        "http",
+        "",
+    );
+    assert!(!outcome(&daemon));
+    assert!(
+        daemon
+            .log()
+            .contains("503 Service Unavailable: no tenant at /***/")
+    );
+    for text in [
+        daemon.log(),
+        daemon.get("/", &[]).text(),
+        daemon.get("/api/targets", &[]).text(),
+    ] {
+        assert!(
+            !text.contains("EXAMPLE")
+                && text.contains(&origin)
+                && text.contains("404 Not Found: no tenant at /***/v1/metrics?***=***"),
+            "{text}"
+        );
+    }
+
+    let run = check_config(
+        &format!("otlp.endpoint = 'http://127.0.0.1:99999{PATH}'"),
+        &[],
+    );
+    assert!(
+        run.status == 1
+            && run.stderr.contains("this is no URL")
+            && !format!("{run:?}").contains("EXAMPLE"),
+        "{run:#?}"
+    );
+}
+
+/// Runs `check-config`, which connects to nothing, with only `variables` in its environment.
+fn check_config(config: &str, variables: &[(&str, &str)]) -> Run {
+    let directory = scratch();
+    let file = directory.path().join("config.toml");
+    fs::write(&file, config).unwrap();
+    let mut command = Command::new(binary());
+    command.env_clear().envs(variables.iter().copied());
+    Run::of(command.arg("check-config").arg(file), "")
+}
+
+#[test]
+fn a_malformed_proxy_url_is_an_error_that_names_the_variable_and_quotes_no_password() {
+    for (scheme, variable) in [
+        ("http", "HTTP_PROXY"),
+        ("https", "HTTPS_PROXY"),
+        ("http", "ALL_PROXY"),
+    ] {
+        let config = format!("otlp.endpoint = '{scheme}://127.0.0.1:4318'");
+        check_config(&config, &[(variable, "http://al:EXAMPLE@127.0.0.1:3128")]).ok();
+        for url in [
+            "http://al:EXAMPLE@[::1:3128",
+            "http://al:EXAMPLE with spaces@127.0.0.1:3128",
+            "htp://al:EXAMPLE@127.0.0.1:3128",
+            "socks5://al:EXAMPLE@127.0.0.1:1080",
+        ] {
+            let run = check_config(&config, &[(variable, url)]);
+            let expected = format!("{variable}: this is no http:// URL; correct it");
+            assert!(
+                run.status == 1
+                    && run.stderr.contains(&expected)
+                    && !format!("{run:?}").contains("EXAMPLE"),
+                "{url}: {run:#?}"
+            );
+            // The URL does not matter to an endpoint that bypasses the proxy.
+            check_config(&config, &[(variable, url), ("NO_PROXY", "127.0.0.1")]).ok();
         }
     }
 }
