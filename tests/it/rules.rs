@@ -2,7 +2,11 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::io::Write;
 use std::path::Path;
+
+use rustix::fs::{CWD, Mode, OFlags};
+use rustix::process::Signal;
 
 use crate::support::*;
 
@@ -337,4 +341,45 @@ fn a_reload_changes_what_is_discovered_and_excluded() {
     assert!(!is_served() && !has_files());
     daemon.reload("");
     assert!(is_served());
+}
+
+#[test]
+fn of_two_reloads_in_quick_succession_the_later_outcome_is_reported() {
+    const GOOD: &str = "discovery.processes = false";
+    const BAD: &str = "no_such_key = 1";
+    for (first, second, expected) in [(GOOD, BAD, 0.0), (BAD, GOOD, 1.0)] {
+        let daemon = Daemon::with_config(GOOD);
+        let arguments = fs::read_to_string(format!("/proc/{}/cmdline", daemon.pid())).unwrap();
+        let path = arguments
+            .split('\0')
+            .find(|it| it.ends_with(".toml"))
+            .unwrap();
+
+        // With a FIFO as its file, the first reload waits until the second has been requested.
+        fs::remove_file(path).unwrap();
+        rustix::fs::mkfifoat(CWD, path, Mode::RUSR | Mode::WUSR).unwrap();
+        daemon.signal(Signal::HUP);
+        let fifo = eventually("the first reload opens the file", || {
+            let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+            rustix::fs::open(path, flags, Mode::empty()).ok()
+        });
+        fs::remove_file(path).unwrap();
+        daemon.write_config(second);
+        daemon.signal(Signal::HUP);
+        // The thread that answers requests also takes the signal.
+        assert_eq!(daemon.get("/-/healthy", &[]).status, 200);
+        fs::File::from(fifo).write_all(first.as_bytes()).unwrap();
+
+        let counts = |scrape: &Scrape| -> Vec<_> {
+            let reloads = scrape.named("shm_exporter_config_reloads_total");
+            reloads.map(|it| it.value).collect()
+        };
+        let scrape = eventually("one reload has succeeded and one has failed", || {
+            Some(daemon.scrape()).filter(|it| counts(it) == [1.0, 1.0])
+        });
+        assert_eq!(
+            scrape.value("shm_exporter_config_last_reload_successful"),
+            expected
+        );
+    }
 }

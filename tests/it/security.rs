@@ -122,6 +122,59 @@ fn wrong_passwords_and_idle_connections_cannot_starve_a_scrape() {
     drop(flood);
 }
 
+/// The daemon's user and system CPU time, in clock ticks.
+fn cpu_ticks(daemon: &Daemon) -> u64 {
+    let stat = fs::read_to_string(format!("/proc/{}/stat", daemon.pid())).unwrap();
+    let fields = stat.rsplit_once(") ").unwrap().1.split(' ');
+    fields
+        .skip(11)
+        .take(2)
+        .map(|it| it.parse::<u64>().unwrap())
+        .sum()
+}
+
+#[test]
+fn a_verified_password_stays_known_across_a_reload_until_its_hash_changes() {
+    let config = |password| {
+        format!(
+            "discovery.processes = false\n{}",
+            user("a", password, "$2b$12$")
+        )
+    };
+    let daemon = Daemon::with_config(&config("first"));
+    let reload = |password| {
+        let reloads = || daemon.log().matches("reloaded").count();
+        let before = reloads();
+        daemon.write_config(&config(password));
+        daemon.signal(rustix::process::Signal::HUP);
+        eventually("it has reloaded", || (reloads() > before).then_some(()));
+    };
+    // Only its CPU time shows whether the daemon has hashed a password.
+    let log_in = |password: &str| {
+        let before = cpu_ticks(&daemon);
+        let status = curl(
+            &format!("http://{}/sd", daemon.address),
+            &format!("-u a:{password}"),
+        );
+        (status, cpu_ticks(&daemon) - before)
+    };
+    let (status, one_hash) = log_in("first");
+    assert_eq!(status, 200);
+
+    reload("first");
+    for (password, expected) in [("wrong", 401), ("first", 200)] {
+        let (status, ticks) = log_in(password);
+        assert_eq!(status, expected);
+        assert!(
+            ticks < one_hash / 2,
+            "{password} took {ticks} ticks, and a hash takes {one_hash}"
+        );
+    }
+
+    reload("second");
+    assert_eq!([log_in("first").0, log_in("second").0], [401, 200]);
+}
+
 #[test]
 fn an_oversized_head_is_refused_and_a_slow_one_is_cut_off() {
     let daemon = Daemon::start();
