@@ -153,43 +153,63 @@ fn the_files_of_a_dead_process_are_let_go_without_a_scrape_or_a_pass() {
     });
 }
 
+/// A read loads the counters that the sampler watches before it checks the layout, and faults once
+/// on each of their pages that lies wholly past the file's `length`.
+fn watched_pages_lost(length: usize) -> usize {
+    // These are the capture's offsets of sun.rt.safepointTime and sun.gc.collector.2.time, the
+    // first and last of them.
+    let size = rustix::param::page_size();
+    let pages = 952 / size..=5648 / size;
+    pages.filter(|page| page * size >= length).count()
+}
+
 #[test]
 fn truncation_costs_one_target_until_it_is_mended() {
-    let daemon = Daemon::start();
-    let [mut victim, healthy] = [(); 2].map(|()| {
-        let mut writer = Launch::writer().start();
-        writer.map_capture(CAPTURE);
-        daemon.await_process(writer.pid);
-        writer
+    // The count of faults is the whole daemon's, so it must see no other test's regions.
+    alone(|| {
+        let [mut victim, healthy] = [(); 2].map(|()| {
+            let mut writer = Launch::writer().start();
+            writer.map_capture(CAPTURE);
+            writer
+        });
+        // Only scrapes read. Another thread could fault on the same page, or in an older mapping.
+        let daemon = Daemon::with_config("discovery.interval = '1h'\nsampler.interval = '1h'");
+        daemon.await_process(victim.pid);
+        let mut faults = 0;
+        for (length, reason) in [(0, "not_ready"), (5000, "truncated"), (20, "truncated")] {
+            // It must outlive a signal that it did not cause, and keep its guard.
+            daemon.signal(Signal::BUS);
+            victim.ask(&format!("truncate {length}"));
+            let broken = daemon.process(victim.pid).unwrap();
+            assert_eq!(
+                (broken.value("shm_target_up"), broken.reasons()),
+                (0.0, vec![reason])
+            );
+            assert!(!broken.has_prefix("jvm_"));
+            assert_eq!(broken.info("process_name"), Some("Probe"));
+            assert_eq!(
+                daemon
+                    .process(healthy.pid)
+                    .unwrap()
+                    .value("jvm_threads_current"),
+                9.0
+            );
+            victim.ask("restore");
+            assert_eq!(
+                daemon
+                    .process(victim.pid)
+                    .unwrap()
+                    .value("jvm_classes_loaded_total"),
+                825.0
+            );
+            faults += watched_pages_lost(length);
+            assert_eq!(
+                daemon.scrape().value("shm_exporter_region_faults_total"),
+                faults as f64,
+                "at {length} bytes"
+            );
+        }
     });
-    for (length, reason) in [(0, "not_ready"), (5000, "truncated"), (20, "truncated")] {
-        // It must outlive a signal that it did not cause, and keep its guard.
-        daemon.signal(Signal::BUS);
-        victim.ask(&format!("truncate {length}"));
-        let broken = daemon.process(victim.pid).unwrap();
-        assert_eq!(
-            (broken.value("shm_target_up"), broken.reasons()),
-            (0.0, vec![reason])
-        );
-        assert!(!broken.has_prefix("jvm_"));
-        assert_eq!(broken.info("process_name"), Some("Probe"));
-        assert_eq!(
-            daemon
-                .process(healthy.pid)
-                .unwrap()
-                .value("jvm_threads_current"),
-            9.0
-        );
-        victim.ask("restore");
-        assert_eq!(
-            daemon
-                .process(victim.pid)
-                .unwrap()
-                .value("jvm_classes_loaded_total"),
-            825.0
-        );
-    }
-    assert!(daemon.scrape().value("shm_exporter_region_faults_total") >= 1.0);
 }
 
 #[test]
