@@ -125,10 +125,8 @@ fn a_secret_in_the_endpoints_path_reaches_no_log_page_or_error() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let origin = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || answer_quoting_the_path(&listener, &[503, 404]));
-    let mut command = Command::new(binary());
-    command.args(["--log.level", "debug"]);
     let daemon = pushing(
-        command,
+        Command::new(binary()),
         &fixture("mono"),
         &format!("{origin}{PATH}"),
         "http",

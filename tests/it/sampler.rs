@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::FileExt;
+use std::process::Command;
 use std::time::Duration;
 
 use rustix::process::Signal;
@@ -10,58 +11,65 @@ use crate::support::*;
 
 const RING: &str = "discovery.interval = \"100ms\"\nsampler.tick_ring = true\n";
 
-/// Waits without a scrape, which would read the regions itself.
-fn let_the_sampler_poll() {
-    std::thread::sleep(Duration::from_millis(700));
+/// Starts a daemon that logs each tick of its sampler.
+fn tracing_daemon() -> Daemon {
+    let mut command = Command::new(binary());
+    command.args(["--log.level", "trace"]);
+    Daemon::with_command(command, "discovery.interval = '100ms'")
 }
 
 #[test]
 fn a_reset_is_passed_on_though_the_total_grew_back_before_the_scrape() {
-    let daemon = Daemon::start();
-    let mut mono = Launch::mono("Resets").start();
-    mono.ask("create|Till|Sales|CounterDelta64");
-    mono.ask("set|Till|Sales|1000");
-    let pid = mono.pid;
-    let sales = || daemon.await_process(pid).value("mono_till_sales_total");
-    assert_eq!(sales(), 1000.0);
-    mono.ask("set|Till|Sales|998");
-    assert_eq!(sales(), 1000.0);
-    mono.ask("set|Till|Sales|0");
-    let_the_sampler_poll();
-    mono.ask("set|Till|Sales|900");
-    assert_eq!(sales(), 900.0);
+    alone(|| {
+        let daemon = tracing_daemon();
+        let mut mono = Launch::mono("Resets").start();
+        mono.ask("create|Till|Sales|CounterDelta64");
+        mono.ask("set|Till|Sales|1000");
+        let pid = mono.pid;
+        let sales = || daemon.await_process(pid).value("mono_till_sales_total");
+        assert_eq!(sales(), 1000.0);
+        mono.ask("set|Till|Sales|998");
+        daemon.await_sampler();
+        assert_eq!(sales(), 1000.0);
+        mono.ask("set|Till|Sales|0");
+        daemon.await_sampler();
+        mono.ask("set|Till|Sales|900");
+        assert_eq!(sales(), 900.0);
+    });
 }
 
 #[test]
 fn a_built_in_counter_is_widened_across_wraps_between_scrapes() {
-    let daemon = Daemon::start();
-    let mut mono = Launch::mono("Wraps").start();
-    let region = fs::File::options()
-        .read(true)
-        .write(true)
-        .open(format!("/dev/shm/mono.{}", mono.pid))
-        .unwrap();
-    let mut start = [0; 2];
-    region.read_exact_at(&mut start, 20).unwrap();
-    let thrown_at = u64::from(u16::from_ne_bytes(start)) + 16;
-    daemon.await_process(mono.pid);
-    for _ in 0..2 {
-        for cell in [3 << 29, 3 << 30, u32::MAX] {
-            region.write_all_at(&cell.to_ne_bytes(), thrown_at).unwrap();
-            let_the_sampler_poll();
+    alone(|| {
+        let daemon = tracing_daemon();
+        let mut mono = Launch::mono("Wraps").start();
+        let region = fs::File::options()
+            .read(true)
+            .write(true)
+            .open(format!("/dev/shm/mono.{}", mono.pid))
+            .unwrap();
+        let mut start = [0; 2];
+        region.read_exact_at(&mut start, 20).unwrap();
+        let thrown_at = u64::from(u16::from_ne_bytes(start)) + 16;
+        daemon.await_process(mono.pid);
+        for _ in 0..2 {
+            for cell in [3 << 29, 3 << 30, u32::MAX] {
+                region.write_all_at(&cell.to_ne_bytes(), thrown_at).unwrap();
+                daemon.await_sampler();
+            }
+            (0..3).for_each(|_| drop(mono.ask("throw")));
+            daemon.await_sampler();
         }
-        (0..3).for_each(|_| drop(mono.ask("throw")));
-        let_the_sampler_poll();
-    }
-    let cell: f64 = mono
-        .ask("get|.NET CLR Exceptions|# of Exceps Thrown")
-        .parse()
-        .unwrap();
-    let total = daemon
-        .process(mono.pid)
-        .unwrap()
-        .value("mono_exceptions_thrown_total");
-    assert_eq!(total, 2_f64.powi(33) + cell);
+        let cell: f64 = mono
+            .ask("get|.NET CLR Exceptions|# of Exceps Thrown")
+            .parse()
+            .unwrap();
+        let total = daemon
+            .process(mono.pid)
+            .unwrap()
+            .value("mono_exceptions_thrown_total");
+        assert_eq!(total, 2_f64.powi(33) + cell);
+    });
 }
 
 /// The share of `state` among the ticks during `command`.
@@ -154,7 +162,8 @@ fn it_sleeps_with_nothing_to_watch_and_makes_up_no_missed_tick() {
         ["ticks", "missed_ticks"]
             .map(|name| scrape.value(&format!("shm_exporter_sampler_{name}_total{{watch}}")))
     };
-    let_the_sampler_poll();
+    // A pass of discovery comes every 100 ms, in which a sampler that is awake ticks twice.
+    daemon.await_pass();
     assert_eq!(ticks(), [0.0, 0.0]);
 
     fs::copy(
@@ -171,7 +180,7 @@ fn it_sleeps_with_nothing_to_watch_and_makes_up_no_missed_tick() {
     fs::remove_file(directory.path().join("jvm")).unwrap();
     eventually("it sleeps again", || {
         let before = ticks();
-        let_the_sampler_poll();
+        daemon.await_pass();
         (ticks() == before).then_some(())
     });
 }

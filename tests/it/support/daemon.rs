@@ -60,9 +60,13 @@ impl Daemon {
         Self::with_command(Command::new(binary()), config)
     }
 
+    /// It logs at the debug level, unless `command` chooses another.
     pub fn with_command(mut command: Command, config: &str) -> Self {
         let directory = scratch();
         fs::write(directory.path().join("config.toml"), config).unwrap();
+        if command.get_args().all(|it| it != "--log.level") {
+            command.args(["--log.level", "debug"]);
+        }
         command
             .args([
                 "--web.listen-address",
@@ -123,11 +127,30 @@ impl Daemon {
     }
 
     /// Returns once a whole pass of discovery has run since the call.
+    #[track_caller]
     pub fn await_pass(&self) {
-        let passes = || self.scrape().value("shm_exporter_discovery_passes_total");
-        let before = passes();
-        eventually("discovery has run", || {
-            (passes() >= before + 2.0).then_some(())
+        self.await_next("finished a discovery pass", |_| true);
+    }
+
+    /// Returns once the sampler has read all that changed before the call. The daemon must log at
+    /// the trace level, and see no other test's regions, which may never stand still.
+    #[track_caller]
+    pub fn await_sampler(&self) {
+        self.await_next("finished a sampler tick", |tick| tick["unread"] == 0);
+    }
+
+    /// Watches the log, since a scrape would read the targets and so change the state under test.
+    #[track_caller]
+    fn await_next(&self, message: &str, is_wanted: impl Fn(&serde_json::Value) -> bool) {
+        // The first line to come may be about work that began before the call.
+        let earlier = self.log().matches(message).count() + 1;
+        eventually(&format!("it has {message}"), || {
+            let log = self.log();
+            let lines = log.lines().filter(|it| it.contains(message)).skip(earlier);
+            // The last line may be half written.
+            lines
+                .filter_map(|line| serde_json::from_str(line).ok())
+                .find(&is_wanted)
         });
     }
 
