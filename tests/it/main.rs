@@ -1,5 +1,6 @@
 //! Tests of the real binary, against captures and live runtimes. `scripts/test` runs them.
 
+mod architecture;
 mod captures_hotspot;
 mod captures_mono;
 mod command_line;

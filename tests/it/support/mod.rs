@@ -6,6 +6,7 @@ mod pki;
 mod program;
 mod receiver;
 mod scrape;
+pub mod source_tree;
 
 use std::ffi::OsStr;
 use std::io::Write;
