@@ -25,5 +25,6 @@ mod rules;
 mod sampler;
 mod security;
 mod server;
+mod several_sources;
 mod support;
 mod xtensa;

@@ -116,6 +116,15 @@ impl Daemon {
         Scrape::parse("openmetrics", &body)
     }
 
+    /// Every target in `/api/targets`, whether it is served or not.
+    #[track_caller]
+    pub fn targets(&self) -> Vec<serde_json::Value> {
+        let reply = self.get("/api/targets", &[]);
+        assert_eq!(reply.status, 200);
+        let report: serde_json::Value = serde_json::from_slice(&reply.body).unwrap();
+        report["targets"].as_array().unwrap().clone()
+    }
+
     /// The process's series in one scrape.
     pub fn process(&self, pid: u32) -> Option<Scrape> {
         self.scrape().target("pid", pid)
