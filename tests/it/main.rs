@@ -14,6 +14,7 @@ mod hostility;
 mod limits;
 mod live_jvm;
 mod live_mono;
+mod liveness;
 mod otlp_content;
 mod otlp_delivery;
 mod page;
