@@ -6,8 +6,6 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
 
-use rustix::process::Signal;
-
 use crate::support::*;
 
 /// Checks a scrape with the strict parser, which takes long, and so only the families that are new.
@@ -55,12 +53,7 @@ fn scrape_beside_hostile_writers(scrapes: usize) {
     let expected = healthy_lines(&scrape());
 
     let pool = scratch();
-    let mut python = tool("python3");
-    python
-        .arg(project("tests/programs/pool.py"))
-        .args(["serve", "1"])
-        .env("PROMETHEUS_MULTIPROC_DIR", pool.path());
-    Run::of(&mut python, "job\n").ok();
+    plant_pool(pool.path());
     let formats = [
         (fixture("hotspot/jdk17-g1.bin"), "hsperfdata_a/{}"),
         (fixture("mono/all-types-6.8.bin"), "mono.{}"),
@@ -207,52 +200,114 @@ fn planted_files_block_nothing_and_give_nothing_away() {
     scrape.assert_values(&[("shop_requests_total", 993.0)]);
 }
 
+/// Leaves the file of a worker that has counted one job.
+fn plant_pool(directory: &Path) {
+    let mut python = tool("python3");
+    python
+        .arg(project("tests/programs/pool.py"))
+        .args(["serve", "1"])
+        .env("PROMETHEUS_MULTIPROC_DIR", directory);
+    Run::of(&mut python, "job\n").ok();
+}
+
+/// Counts the targets under `directory` that are up, and those that are down with `timeout`.
+fn up_and_timed_out(scrape: &Scrape, directory: &Path) -> [usize; 2] {
+    let paths = scrape
+        .named("shm_target_info")
+        .filter_map(|it| it.labels.get("path"));
+    let targets: Vec<_> = paths
+        .filter(|path| Path::new(path).starts_with(directory))
+        .map(|path| scrape.target("path", path).unwrap())
+        .collect();
+    let (up, down): (Vec<_>, Vec<_>) = targets
+        .iter()
+        .partition(|it| it.value("shm_target_up") == 1.0);
+    let timed_out = down.iter().filter(|it| it.reasons().contains(&"timeout"));
+    [up.len(), timed_out.count()]
+}
+
 #[test]
 fn a_file_system_that_hangs_costs_only_its_own_targets() {
+    // They are more than the daemon has threads for calls that may block. A pool lies beside them.
+    const REGIONS: usize = 40;
     alone(|| {
-        let [backing, mounted, healthy] = [(); 3].map(|()| scratch());
+        let (backing, herd) = (scratch(), Herd::new());
+        for number in 1..=REGIONS {
+            let path = backing.path().join(format!("mono.{}", 900_000 + number));
+            fs::copy(fixture("mono/service-4.8.bin"), path).unwrap();
+        }
+        plant_pool(backing.path());
+        let [region, pool] = [(); 2].map(|()| tempfile::tempdir_in("/dev/shm").unwrap());
         fs::copy(
-            fixture("mono/all-types-6.8.bin"),
-            backing.path().join("mono.1"),
+            fixture("native/v1-c.bin"),
+            region.path().join("shm_counters.900000"),
         )
         .unwrap();
-        let mut python = tool("python3");
-        python
-            .arg(project("tests/programs/pool.py"))
-            .args(["serve", "1"])
-            .env("PROMETHEUS_MULTIPROC_DIR", backing.path());
-        Run::of(&mut python, "job\n").ok();
-        plant_capture(healthy.path());
-        let mut bindfs = Command::new("bindfs");
-        let server = Background::start(
-            bindfs
-                .args(["-f", "-o", "direct_io,attr_timeout=0,entry_timeout=0"])
-                .args([backing.path(), mounted.path()]),
-        );
-        eventually("it is mounted", || {
-            mounted.path().join("mono.1").exists().then_some(())
-        });
-        let daemon = listing(&[mounted.path(), healthy.path()]);
-        let are_served =
-            || ["mono_", "jobs_total", "shop_"].map(|it| daemon.scrape().has_prefix(it));
-        assert_eq!(are_served(), [true; 3]);
+        plant_pool(pool.path());
 
-        server.signal(Signal::STOP);
-        assert_eq!(are_served(), [false, false, true]);
-        assert!(daemon.scrape().reasons().contains(&"timeout"));
-        server.signal(Signal::CONT);
-        eventually("it has recovered", || {
-            (are_served() == [true; 3]).then_some(())
+        let daemon = Daemon::start();
+        let mount = Bindfs::mount(backing.path(), "direct_io");
+        let directories = [mount.path(), region.path(), pool.path()];
+        daemon.reload(&format!(
+            "discovery = {{ interval = '100ms', directories = {directories:?} }}"
+        ));
+        let states = || {
+            let scrape = daemon.scrape();
+            directories.map(|it| up_and_timed_out(&scrape, it))
+        };
+        let all_up = [[REGIONS + 1, 0], [1, 0], [1, 0]];
+        eventually("all are up", || (states() == all_up).then_some(()));
+        let targets = daemon.targets();
+        let healthy = [
+            (
+                region.path().join("shm_counters.900000"),
+                "shop_requests_total",
+                993.0,
+            ),
+            (pool.path().into(), "jobs_total", 1.0),
+        ];
+        let scrape_the_healthy_alone = || {
+            for (path, series, value) in &healthy {
+                let target = targets
+                    .iter()
+                    .find(|it| it["path"].as_str() == path.to_str())
+                    .unwrap();
+                let id = form_urlencoded::byte_serialize(target["id"].as_str().unwrap().as_bytes());
+                let reply = daemon.get(
+                    &format!("/metrics?target={}", String::from_iter(id)),
+                    &[("x-prometheus-scrape-timeout-seconds", "3")],
+                );
+                assert!(reply.status == 200, "{}", reply.text());
+                Scrape::parse("text", &reply.text())
+                    .assert_values(&[("shm_target_up", 1.0), (series, *value)]);
+            }
+        };
+        scrape_the_healthy_alone();
+
+        mount.hang();
+        let only_its_own_down = [[0, REGIONS + 1], [1, 0], [1, 0]];
+        // The first scrape meets the calls that hang, and others must not queue behind it.
+        std::thread::scope(|scope| {
+            let first = scope.spawn(states);
+            while !first.is_finished() {
+                scrape_the_healthy_alone();
+            }
+            assert_eq!(first.join().unwrap(), only_its_own_down);
         });
+        assert_eq!(states(), only_its_own_down);
+        scrape_the_healthy_alone();
+        let newcomer = herd.start(1, 0).remove(0);
+        let requests = eventually("a new process is found", || {
+            daemon.process(newcomer.pid)?.get("shop_requests_total")
+        });
+        assert_eq!(requests, 993.0);
+
+        mount.resume();
+        eventually("all have recovered", || (states() == all_up).then_some(()));
 
         // Closing a file there would hang too.
-        server.signal(Signal::STOP);
-        daemon.reload(&format!(
-            "discovery = {{ processes = false, directories = [{:?}] }}",
-            healthy.path()
-        ));
-        assert_eq!(are_served(), [false, false, true]);
-        drop(server);
-        Run::of(Command::new("umount").arg("-l").arg(mounted.path()), "").ok();
+        mount.hang();
+        daemon.reload(&format!("discovery.directories = {:?}", &directories[1..]));
+        assert_eq!(states(), [[0, 0], [1, 0], [1, 0]]);
     });
 }

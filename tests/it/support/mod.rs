@@ -1,3 +1,4 @@
+mod bindfs;
 pub mod build;
 mod daemon;
 mod isolation;
@@ -15,6 +16,7 @@ use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+pub use bindfs::Bindfs;
 pub use daemon::{Daemon, OPENMETRICS, Reply, get};
 pub use isolation::{Herd, alone};
 pub use mxbeans::assert_agrees_with_mxbeans;

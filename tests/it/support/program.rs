@@ -177,13 +177,7 @@ impl Program {
 
     /// Returns once every thread has stopped.
     pub fn freeze(&self) {
-        self.signal(Signal::STOP);
-        let is_stopped = |task: std::io::Result<fs::DirEntry>| {
-            let stat = fs::read_to_string(task.unwrap().path().join("stat"));
-            stat.is_err() || stat.is_ok_and(|stat| stat.contains(") T "))
-        };
-        let tasks = || fs::read_dir(format!("/proc/{}/task", self.pid)).unwrap();
-        eventually("it has stopped", || tasks().all(is_stopped).then_some(()));
+        freeze(self.pid);
     }
 
     /// Ends its input, and expects it to exit well.
@@ -210,6 +204,17 @@ impl Drop for Program {
             drop(self.child.wait());
         }
     }
+}
+
+/// Returns once every thread of the process has stopped.
+pub(super) fn freeze(pid: u32) {
+    kill_process(Pid::from_raw(pid as i32).unwrap(), Signal::STOP).unwrap();
+    let is_stopped = |task: std::io::Result<fs::DirEntry>| {
+        let stat = fs::read_to_string(task.unwrap().path().join("stat"));
+        stat.is_err() || stat.is_ok_and(|stat| stat.contains(") T "))
+    };
+    let tasks = || fs::read_dir(format!("/proc/{pid}/task")).unwrap();
+    eventually("it has stopped", || tasks().all(is_stopped).then_some(()));
 }
 
 /// A server that is killed when the test ends.
