@@ -27,5 +27,6 @@ mod sampler;
 mod security;
 mod server;
 mod several_sources;
+mod slow_inspection;
 mod support;
 mod xtensa;
