@@ -1,5 +1,6 @@
 //! `[limits]`, and the daemon's own descriptors and memory.
 
+use std::collections::HashSet;
 use std::fs;
 use std::process::Command;
 
@@ -140,6 +141,60 @@ fn a_target_past_its_own_limits_loses_only_what_is_too_much() {
     });
 }
 
+/// `config` must give the process over 200 lines through the buckets of its histograms alone.
+#[track_caller]
+fn assert_buckets_count_as_series(config: &str, pid: u32, small_series: &str) {
+    let own_lines = |scrape: &Scrape| {
+        let is_own = |it: &&Sample| !it.name.starts_with("shm_target_");
+        scrape.0.iter().filter(is_own).count()
+    };
+    let daemon = Daemon::with_config(config);
+    let unlimited = daemon.await_process(pid);
+    assert!(own_lines(&unlimited) > 200 && unlimited.reasons().is_empty());
+
+    daemon.reload(&format!("limits.series_per_target = 200\n{config}"));
+    let limited = daemon.await_process(pid);
+    assert!(own_lines(&limited) <= 200, "{} lines", own_lines(&limited));
+    assert_eq!(limited.reasons(), ["too_large"]);
+    limited.assert_values(&[
+        ("shm_target_up", 1.0),
+        (small_series, unlimited.value(small_series)),
+    ]);
+}
+
+fn hundred_bounds() -> Vec<u32> {
+    (1..=100).collect()
+}
+
+#[test]
+fn each_bucket_of_a_sampled_histogram_counts_toward_the_limit() {
+    let mut writer = Launch::writer().start();
+    writer.map_capture("hotspot/jdk17-g1.bin");
+    let config = format!("sampler.time_buckets = {:?}", hundred_bounds());
+    assert_buckets_count_as_series(&config, writer.pid, "jvm_threads_current");
+}
+
+#[test]
+fn each_bucket_of_a_histogram_that_a_rule_makes_counts_toward_the_limit() {
+    let mut mono = Launch::mono("Joined").start();
+    let counters = ["A ms", "A calls", "B ms", "B calls", "Carts"];
+    let declared = counters.map(|it| format!("{it}|NumberOfItems64"));
+    mono.ask(&format!("create|Joined|{}", declared.join("|")));
+    for counter in counters {
+        mono.ask(&format!("add|Joined|{counter}|1"));
+    }
+    let config = format!(
+        "[[rule]]
+        counter = 'Joined/* ms'
+        count = 'Joined/$1 calls'
+        name = 'step_duration_seconds'
+        labels = {{ step = '$1' }}
+        buckets = {:?}",
+        hundred_bounds()
+    );
+    assert_buckets_count_as_series(&config, mono.pid, "mono_joined_carts");
+}
+
 /// Every series repeats its family's help and every bucket its series' labels, if nothing stops it.
 #[test]
 fn a_small_region_cannot_make_a_huge_scrape() {
@@ -227,6 +282,53 @@ fn the_soft_limit_on_descriptors_does_not_count_and_the_hard_one_is_survived() {
         eventually("it has recovered", || {
             daemon.process(late[0].pid)?.get("shop_requests_total")
         });
+    });
+}
+
+#[test]
+fn the_tick_ring_keeps_open_at_most_an_eighth_of_the_descriptors() {
+    const LIMIT: usize = 512;
+    alone(|| {
+        let writers = [(); 3].map(|()| {
+            let mut writer = Launch::writer().start();
+            writer.map_capture("hotspot/jdk17-g1.bin");
+            writer.ask("threads 50");
+            writer
+        });
+        let daemon = capped(&format!("{LIMIT}:{LIMIT}"), "sampler.tick_ring = true");
+        let await_ticks = |pid| {
+            let ticks = || {
+                let scrape = daemon.await_process(pid);
+                assert_eq!(
+                    (scrape.value("shm_target_up"), scrape.reasons()),
+                    (1.0, vec![])
+                );
+                scrape
+                    .named("shm_vm_ticks_total")
+                    .map(|it| it.value)
+                    .sum::<f64>()
+            };
+            let before = ticks();
+            eventually("its ring ticks", || (ticks() > before).then_some(()));
+        };
+        let open_stat_files = || -> HashSet<_> {
+            writers.iter().for_each(|it| await_ticks(it.pid));
+            let descriptors = fs::read_dir(format!("/proc/{}/fd", daemon.pid())).unwrap();
+            let files = descriptors.filter_map(|it| fs::read_link(it.ok()?.path()).ok());
+            files
+                .filter(|it| it.starts_with("/proc") && it.ends_with("stat"))
+                .collect()
+        };
+        // A file that is open only for one read is not in every listing.
+        let kept = (0..3)
+            .map(|_| open_stat_files())
+            .reduce(|a, b| &a & &b)
+            .unwrap();
+        assert!(
+            kept.len() <= LIMIT / 8,
+            "{} stat files stay open",
+            kept.len()
+        );
     });
 }
 
