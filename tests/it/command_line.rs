@@ -1,7 +1,9 @@
 //! Exit statuses and error messages.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::symlink;
+use std::process::{Command, Stdio};
 
 use rustix::fs::{CWD, FileType, Mode, mknodat};
 
@@ -53,6 +55,43 @@ fn a_bad_configuration_stops_every_command() {
         let run = exporter("check-config", &[&path]);
         assert!(run.status == 1 && run.stderr.contains(cause), "{run:?}");
     }
+}
+
+#[test]
+fn an_invalid_default_address_stops_the_daemon_only_if_it_would_be_used() {
+    const VARIABLE: &str = "SHM_EXPORTER_DEFAULT_ADDRESS";
+    let directory = scratch();
+    let config = directory.path().join("config.toml");
+    // Returns the first line of the log, and the status if it exits without listening.
+    let start = |arguments: &[&str], settings: &str| {
+        fs::write(&config, format!("discovery.processes = false\n{settings}")).unwrap();
+        // It has its own network, lest it take the host's default port.
+        let mut daemon = Command::new("unshare")
+            .args(["-n", binary(), "--config"])
+            .arg(&config)
+            .args(arguments)
+            .env(VARIABLE, "19810")
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut log = BufReader::new(daemon.stderr.take().unwrap()).lines();
+        let first = log.next().unwrap().unwrap();
+        if first.contains("listening") {
+            daemon.kill().unwrap();
+        }
+        (first, daemon.wait().unwrap().code())
+    };
+    for (first, _) in [
+        start(&["--web.listen-address", "127.0.0.1:0"], ""),
+        start(&[], "server.listen = '127.0.0.1:0'"),
+    ] {
+        assert!(first.contains("listening"), "{first}");
+    }
+    let (first, status) = start(&[], "");
+    assert!(
+        status == Some(1) && first.contains(VARIABLE),
+        "{status:?}: {first}"
+    );
 }
 
 #[test]
@@ -136,7 +175,7 @@ fn dump_refuses_a_fifo_or_link_in_a_regions_place_and_reads_the_rest() {
 #[test]
 fn dump_works_without_proc() {
     let script = "mount -t tmpfs none /proc; exec \"$@\"";
-    let mut command = std::process::Command::new("unshare");
+    let mut command = Command::new("unshare");
     command
         .args(["-m", "sh", "-ec", script, "sh", binary(), "dump"])
         .arg(fixture("hotspot/jdk17-g1.bin"));
