@@ -3,7 +3,7 @@
 //! A target is up if at least one of its inputs can be read, and no required one is unreadable or
 //! corrupt. The same rule, applied to the inputs of one source, gives `shm_target_source_up`.
 
-use super::readers::ReaderResult;
+use super::reader_result::ReaderResult;
 use crate::discovery::DiscoveredTarget;
 use crate::model::{Problem, Reason};
 use crate::source::Input;

@@ -13,6 +13,7 @@ mod lifecycle;
 #[cfg(test)]
 mod metric_reference;
 mod per_target_limits;
+mod reader_result;
 mod readers;
 mod registry;
 mod self_metrics;

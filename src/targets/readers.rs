@@ -7,12 +7,12 @@ use std::time::Instant;
 use parking_lot::Mutex;
 
 use super::context::Context;
+use super::reader_result::ReaderResult;
 use crate::discovery::DiscoveredTarget;
-use crate::model::{Problem, Reason, Row};
+use crate::model::{Reason, Row};
 use crate::procfs::UsageMeter;
-use crate::rules::RuledSchema;
 use crate::sampler::{TICKS, ThreadStateSampler};
-use crate::series::{PendingRead, ReaderState, Reading, SeriesConfig};
+use crate::series::{PendingRead, ReaderState, SeriesConfig};
 use crate::source::{Input, Reader};
 
 #[derive(Default)]
@@ -34,28 +34,6 @@ enum Role {
     Input(usize, Input),
     Usage,
     TickRing(Arc<Mutex<ThreadStateSampler>>),
-}
-
-/// What one reader gave in one read.
-pub struct ReaderResult {
-    /// The index of its input, if it reads one.
-    pub input: Option<usize>,
-    /// After a failure this is the last schema, so that the series keep their names meanwhile.
-    pub schema: Option<Arc<RuledSchema>>,
-    pub outcome: Result<Reading, Problem>,
-}
-
-impl ReaderResult {
-    pub fn problems(&self) -> impl Iterator<Item = &Problem> {
-        let (of_schema, of_read) = match (&self.outcome, &self.schema) {
-            (Ok(reading), Some(it)) => (&it.schema.problems[..], &reading.problems[..]),
-            (outcome, _) => (
-                &[][..],
-                outcome.as_ref().err().map_or(&[][..], std::slice::from_ref),
-            ),
-        };
-        of_schema.iter().chain(of_read)
-    }
 }
 
 impl Readers {

@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock};
 use super::context::Context;
 use super::family_registry::{FamilyRegistry, HeldFamilies, rank};
 use super::per_target_limits::PerTargetLimits;
-use super::readers::ReaderResult;
+use super::reader_result::ReaderResult;
 use super::status::ESTIMATED;
 use crate::model::{
     Computation, Family, Labels, Problem, Reason, Section, Series, SeriesDefinition, Value, label,

@@ -212,8 +212,10 @@ fn plant_pool(directory: &Path) {
 
 /// Counts the targets under `directory` that are up, and those that are down with `timeout`.
 fn up_and_timed_out(scrape: &Scrape, directory: &Path) -> [usize; 2] {
+    // A listed directory is a target itself only from the first listing that times out.
     let paths = scrape
         .named("shm_target_info")
+        .filter(|it| it.labels["source"] != "directory")
         .filter_map(|it| it.labels.get("path"));
     let targets: Vec<_> = paths
         .filter(|path| Path::new(path).starts_with(directory))
@@ -228,7 +230,7 @@ fn up_and_timed_out(scrape: &Scrape, directory: &Path) -> [usize; 2] {
 
 #[test]
 fn a_file_system_that_hangs_costs_only_its_own_targets() {
-    // They are more than the daemon has threads for calls that may block. A pool lies beside them.
+    // They are far more than the threads that one file system may hold. A pool lies beside them.
     const REGIONS: usize = 40;
     alone(|| {
         let (backing, herd) = (scratch(), Herd::new());
