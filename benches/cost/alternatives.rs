@@ -123,12 +123,12 @@ pub fn print_python() {
     run(&mut python("bury"));
     let mut worker = Peer::start(&mut python("live"));
     worker.hear();
-    let folding = Server::new_daemon("");
+    let caching = Server::new_daemon("");
     let unseeing = Server::new_daemon(&format!(
         "discovery = {{ processes = false, directories = [{:?}] }}",
         directory.path()
     ));
-    for daemon in [&folding, &unseeing] {
+    for daemon in [&caching, &unseeing] {
         assert!(
             daemon
                 .scrape_text()
@@ -136,22 +136,22 @@ pub fn print_python() {
                 .any(|it| it.starts_with("requests_total") && it.ends_with(" 501.0"))
         );
     }
-    // It folds in its second pass.
+    // It caches the files in its second pass.
     sleep(Duration::from_secs(3));
     let [library] = medians(|| [worker.ask("collect")]);
-    let [folded, unfolded] = cpu_per_scrape([(&folding, false), (&unseeing, false)], 20);
-    let between = folding.share_of_a_core("", || sleep(Duration::from_secs(12)));
+    let [cached, uncached] = cpu_per_scrape([(&caching, false), (&unseeing, false)], 20);
+    let between = caching.share_of_a_core("", || sleep(Duration::from_secs(12)));
     println!(
         "\n| 500 dead workers and a living one | CPU per scrape | Times less |\n|---|---|---|"
     );
     println!("| Python's own collector | {library:.0} ms | 1 |");
     println!(
-        "| The exporter, with {:.2} % of a core between scrapes | {folded:.2} ms | {:.0} |",
+        "| The exporter, with {:.2} % of a core between scrapes | {cached:.2} ms | {:.0} |",
         between * 100.0,
-        library / folded
+        library / cached
     );
     println!(
-        "| The exporter, seeing no worker | {unfolded:.2} ms | {:.0} |",
-        library / unfolded
+        "| The exporter, seeing no worker | {uncached:.2} ms | {:.0} |",
+        library / uncached
     );
 }
