@@ -13,7 +13,7 @@ use super::pool_directory::PoolDirectory;
 use super::process_scanner::ProcessScanner;
 use super::{Availability, Change, DiscoveredTarget, Location, Settings, TargetKey};
 use crate::model::{Problem, Reason};
-use crate::os::worker_pool::Queue;
+use crate::os::thread_pool::Queue;
 use crate::os::{BlockingCall, FileId, ForeignFile, OpenError, REMOTE_TIMEOUT};
 use crate::procfs;
 use crate::source::{Input, Origin, Sources};

@@ -1,6 +1,6 @@
 //! Inspects one process: finds the inputs among its mappings, or the reason why it has none.
 //!
-//! This runs on the worker pool, since it may block for as long as the process's file systems do.
+//! This runs on the thread pool, since it may block for as long as the process's file systems do.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -22,14 +22,14 @@ pub struct Inspector {
     pub kubelet: KubeletLogs,
 }
 
-/// The process to inspect. Discovery's thread and the worker share it.
+/// The process to inspect. Discovery's thread and the inspection's share it.
 pub struct Candidate {
     pub program: Arc<Program>,
     pub stat: Stat,
     /// The inputs that it is known to have. Their files are not opened again, since they may have
     /// been deleted meanwhile.
     pub known: Vec<Input>,
-    /// The worker sets this as soon as it knows the process to be a target, in case it then hangs.
+    /// The inspection sets this as soon as it knows the process to be a target, in case it then hangs.
     pub sources: OnceLock<Vec<Arc<Source>>>,
 }
 

@@ -1,4 +1,4 @@
-//! Lists one directory that the operator named. This runs on the worker pool, since it may block.
+//! Lists one directory that the operator named. This runs on the thread pool, since it may block.
 
 use std::collections::BTreeMap;
 use std::fs::Metadata;
@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 use super::discovered_target::creation_time;
 use super::pool_directory::PoolDirectory;
 use crate::model::{Problem, Reason};
-use crate::os::worker_pool::Queue;
+use crate::os::thread_pool::Queue;
 use crate::os::{Directory, FileId, OpenError};
 use crate::source::{HEAD_LENGTH, Region, Source, Sources, Writer};
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::discovered_target::creation_time;
 use super::{Location, TargetKey};
 use crate::model::{Problem, Reason, TargetInfo};
-use crate::os::worker_pool::Queue;
+use crate::os::thread_pool::Queue;
 use crate::os::{Directory, FdBudget, FileId};
 use crate::procfs::{Credentials, Stat};
 use crate::source::{Source, WorkerDirectory};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::DiscoveredTarget;
 use super::pool_directory::PoolDirectory;
 use crate::model::{Lookup, Problem, Reason, TargetInfo, names};
-use crate::os::worker_pool::{self, Permit, Queue};
+use crate::os::thread_pool::{self, Permit, Queue};
 use crate::os::{ForeignFile, OpenError, REMOTE_TIMEOUT};
 use crate::procfs::{
     CommandLine, Credentials, Maps, Process, Procfs, Program, Root, SharedFile, Stat,
@@ -57,7 +57,7 @@ impl<'a> ProcessDetails<'a> {
     /// Fails at once if the file's file system is known to hang, so that it takes no further thread.
     fn enter_file_system(&self, mapped: &SharedFile) -> Result<Permit, Problem> {
         let (device, uid) = (mapped.id.device, self.credentials.uid);
-        worker_pool::enter(Queue::FileSystem { device, uid }, REMOTE_TIMEOUT)
+        thread_pool::enter(Queue::FileSystem { device, uid }, REMOTE_TIMEOUT)
             .ok_or_else(|| OpenError::timed_out().into_problem(mapped.path.display()))
     }
 

@@ -1,6 +1,6 @@
 //! Keeps track of every process, and announces those that are targets.
 //!
-//! Inspections run on the worker pool. One that is too slow is not waited for: its process is
+//! Inspections run on the thread pool. One that is too slow is not waited for: its process is
 //! announced with `timeout` if it is known to be a target, and the answer is used when it comes.
 
 use std::collections::{BTreeSet, HashMap, HashSet};

@@ -1,4 +1,4 @@
-//! One call at a time on the worker pool, whose answer is kept until it is asked for.
+//! One call at a time on the thread pool, whose answer is kept until it is asked for.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::panics;
-use super::worker_pool::{self, Job, Queue};
+use super::thread_pool::{self, Job, Queue};
 use crate::model::Problem;
 
 /// A call that outlasts its timeout is not repeated. It runs on, and its late answer goes to the
@@ -21,7 +21,7 @@ impl<T: Send + 'static> BlockingCall<T> {
     pub fn start(&mut self, queue: Queue, work: impl FnOnce() -> T + Send + 'static) -> &Arc<Job> {
         self.job.get_or_insert_with(|| {
             let answer = Arc::clone(&self.answer);
-            worker_pool::submit(queue, move || {
+            thread_pool::submit(queue, move || {
                 let outcome = panics::catch(work);
                 *answer.lock() = Some(outcome);
             })

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use rustix::fs::{FileType, Mode, OFlags};
 
-use super::worker_pool::{self, Queue};
+use super::thread_pool::{self, Queue};
 use crate::model::{Problem, Reason};
 
 pub(super) const READ_FLAGS: OFlags = OFlags::RDONLY
@@ -201,11 +201,11 @@ impl ForeignFile {
 }
 
 impl Drop for ForeignFile {
-    /// Closing a remote file can hang too, so a worker does it.
+    /// Closing a remote file can hang too, so the thread pool does it.
     fn drop(&mut self) {
         if let Some(queue) = self.remote_queue() {
             let file = self.file.take();
-            worker_pool::submit(queue, move || drop(file));
+            thread_pool::submit(queue, move || drop(file));
         }
     }
 }

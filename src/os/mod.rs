@@ -7,7 +7,7 @@ mod directory;
 mod fd_budget;
 mod foreign_file;
 pub mod panics;
-pub mod worker_pool;
+pub mod thread_pool;
 
 pub use blocking_call::BlockingCall;
 pub use cached_fd::CachedFd;

@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::fs::{Dir, Mode, OFlags};
 
-use crate::os::worker_pool::Queue;
+use crate::os::thread_pool::Queue;
 
 /// A process in `/proc`. It keeps meaning that process, even when its pid is reused.
 #[derive(Debug)]

@@ -1,4 +1,4 @@
-//! Runs a reader that can hang on the worker pool. No method here waits for it.
+//! Runs a reader that can hang on the thread pool. No method here waits for it.
 //!
 //! A scrape calls [`BackgroundReader::request`], waits for the [`PendingRead`] without holding any
 //! lock, and then takes the answer.
@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use crate::model::{Problem, Reason, Row, Schema};
-use crate::os::worker_pool::Job;
+use crate::os::thread_pool::Job;
 use crate::os::{BlockingCall, clock};
 use crate::source::{Blocking, Reader, ReaderOptions};
 

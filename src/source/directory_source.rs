@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::{Reader, ReaderOptions};
 use crate::os::Directory;
-use crate::os::worker_pool::Queue;
+use crate::os::thread_pool::Queue;
 use crate::procfs::{CommandLine, Credentials};
 
 pub trait DirectorySource: Send + Sync {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::memory::ChangeDetector;
 use crate::model::{CounterId, Limits, Lookup, Problem, Row, Schema};
-use crate::os::worker_pool::Queue;
+use crate::os::thread_pool::Queue;
 
 /// Loads raw counters from one place. Opening one reads nothing, and so never blocks.
 pub trait Reader: Send {
@@ -18,7 +18,7 @@ pub trait Reader: Send {
         None
     }
 
-    /// A reader that can hang must say so. It then runs on the worker pool, and is never sampled.
+    /// A reader that can hang must say so. It then runs on the thread pool, and is never sampled.
     fn blocking(&self) -> Option<Blocking> {
         None
     }

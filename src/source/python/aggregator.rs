@@ -1,4 +1,4 @@
-//! Merges the worker files of one directory. It runs on the worker pool, since the file system may
+//! Merges the worker files of one directory. It runs on the thread pool, since the file system may
 //! hang.
 //!
 //! A scrape reads only the files that may be changing. The others are summed once and cached, and

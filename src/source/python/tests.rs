@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::aggregator::Aggregator;
 use crate::model::{Reason, Row};
 use crate::os::Directory;
-use crate::os::worker_pool::Queue;
+use crate::os::thread_pool::Queue;
 use crate::source::testing::Reading;
 use crate::source::{MappedFiles, Reader, ReaderOptions, WorkerDirectory};
 

@@ -8,7 +8,7 @@ use std::thread;
 use super::*;
 use crate::model::{Family, Kind, Schema};
 use crate::os::panics;
-use crate::os::worker_pool::{self, Queue};
+use crate::os::thread_pool::{self, Queue};
 use crate::source::Blocking;
 
 const LONG: Duration = Duration::from_secs(60);
@@ -58,7 +58,7 @@ fn a_panic_in_a_reader_or_a_formula_costs_that_reader_one_read_and_is_counted() 
 }
 
 #[test]
-fn a_hundred_readers_that_hang_leave_the_workers_to_a_healthy_one() {
+fn a_hundred_readers_that_hang_leave_the_threads_to_a_healthy_one() {
     let fixture = Fixture::new("");
     let stuck = blocking("stuck", 2, Duration::from_millis(20));
     let _outage = stuck.gate.lock();
@@ -82,12 +82,12 @@ fn a_late_answer_serves_the_next_scrape_once_and_for_a_minute() {
         slow.set(&[7]);
         // With room for one job only, a later job shows that the read before it has finished.
         let queue = slow.blocking.unwrap().queue;
-        let _permits = [(); 3].map(|()| worker_pool::enter(queue, LONG));
+        let _permits = [(); 3].map(|()| thread_pool::enter(queue, LONG));
         let outage = slow.gate.lock();
         fixture.announce(1, discovered(&slow));
         assert_eq!(fixture.scrape(), ["unnamed down timeout"]);
         drop(outage);
-        assert!(worker_pool::submit(queue, || ()).wait(LONG, None));
+        assert!(thread_pool::submit(queue, || ()).wait(LONG, None));
         let _outage = slow.gate.lock();
         advance(age);
         assert_eq!(fixture.scrape(), [expected]);

@@ -13,12 +13,12 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-const MAX_WORKERS: usize = 64;
+const MAX_THREADS: usize = 64;
 
 static POOL: Mutex<Pool> = Mutex::new(Pool {
     queues: BTreeMap::new(),
-    workers: 0,
-    idle_workers: 0,
+    threads: 0,
+    idle_threads: 0,
 });
 static JOB_ADDED: Condvar = Condvar::new();
 static JOB_FINISHED: Condvar = Condvar::new();
@@ -50,8 +50,8 @@ impl Queue {
 struct Pool {
     /// Holds only the queues that have a job.
     queues: BTreeMap<Queue, QueueState>,
-    workers: usize,
-    idle_workers: usize,
+    threads: usize,
+    idle_threads: usize,
 }
 
 struct QueueState {
@@ -86,7 +86,7 @@ pub fn submit(queue: Queue, work: impl FnOnce() + Send + 'static) -> Arc<Job> {
     }
     state.waiting.push_back(Arc::clone(&job));
     if state.running + state.waiting.len() <= queue.max_running() {
-        wake_a_worker(pool);
+        wake_a_thread(pool);
     }
     job
 }
@@ -140,7 +140,7 @@ impl Drop for Permit {
         pool.leave(self.0);
         let state = pool.queues.get(&self.0);
         if state.is_some_and(|it| !it.waiting.is_empty()) {
-            wake_a_worker(pool);
+            wake_a_thread(pool);
         }
     }
 }
@@ -175,17 +175,20 @@ impl Pool {
     }
 }
 
-fn wake_a_worker(mut pool: MutexGuard<'_, Pool>) {
-    if pool.idle_workers > 0 {
-        pool.idle_workers -= 1;
+fn wake_a_thread(mut pool: MutexGuard<'_, Pool>) {
+    if pool.idle_threads > 0 {
+        pool.idle_threads -= 1;
         drop(pool);
         JOB_ADDED.notify_one();
-    } else if pool.workers < MAX_WORKERS {
-        pool.workers += 1;
+    } else if pool.threads < MAX_THREADS {
+        pool.threads += 1;
         drop(pool);
-        if let Err(error) = thread::Builder::new().name("worker".into()).spawn(work) {
+        if let Err(error) = thread::Builder::new()
+            .name("blocking-call".into())
+            .spawn(work)
+        {
             tracing::warn!(%error, "cannot start a thread; raise the exporter's limit on tasks");
-            POOL.lock().workers -= 1;
+            POOL.lock().threads -= 1;
         }
     }
 }
@@ -194,7 +197,7 @@ fn work() {
     let mut pool = POOL.lock();
     loop {
         let Some(job) = pool.start_next() else {
-            pool.idle_workers += 1;
+            pool.idle_threads += 1;
             JOB_ADDED.wait(&mut pool);
             continue;
         };
@@ -225,7 +228,7 @@ mod tests {
     fn a_queue_that_hangs_holds_up_no_other_and_finishes_its_jobs_when_it_recovers() {
         let server = Arc::new(Mutex::new(()));
         let outage = server.lock();
-        let stuck = [(); 2 * MAX_WORKERS].map(|()| {
+        let stuck = [(); 2 * MAX_THREADS].map(|()| {
             let server = Arc::clone(&server);
             submit(queue(1), move || drop(server.lock()))
         });
