@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use super::DiscoveredTarget;
 use super::pool_directory::Worker;
@@ -24,6 +25,9 @@ pub struct Inspector {
 
 /// The process to inspect. Discovery's thread and the inspection's share it.
 pub struct Candidate {
+    pub inspector: Arc<Inspector>,
+    /// If set, the process is inspected only if it has unmapped one of its known regions.
+    pub only_if_unmapped: bool,
     pub program: Arc<Program>,
     pub stat: Stat,
     /// The inputs that it is known to have. Their files are not opened again, since they may have
@@ -38,6 +42,7 @@ pub struct Inspection {
     pub target: Option<DiscoveredTarget>,
     /// Its part in each pool that it writes to.
     pub workers: Vec<Worker>,
+    pub duration: Duration,
 }
 
 #[derive(Clone, Copy)]
@@ -50,13 +55,20 @@ pub enum Access {
 }
 
 impl Inspector {
-    pub fn inspect(&self, candidate: &Candidate) -> io::Result<Inspection> {
+    /// Returns `None` if the inspection turns out not to be needed.
+    pub fn inspect(&self, candidate: &Candidate) -> io::Result<Option<Inspection>> {
+        let (process, started) = (&candidate.program.process, Instant::now());
+        let regions = candidate.known.iter().filter_map(Input::region);
+        let mut mappings = regions.flat_map(|it| &it.mapped);
+        if candidate.only_if_unmapped && mappings.all(|it| process.still_maps(it)) {
+            return Ok(None);
+        }
         let mut inspection = Inspection {
             access: Access::Open,
             target: None,
             workers: Vec::new(),
+            duration: Duration::ZERO,
         };
-        let process = &candidate.program.process;
         if candidate.stat.has_lost_main_thread() {
             // This finds a thread whose directory still shows the process's mappings.
             process.stat()?;
@@ -77,7 +89,8 @@ impl Inspector {
         for info in of_workers.chain(inspection.target.as_mut().map(|it| &mut it.info)) {
             self.kubelet.name(&mut info.placement);
         }
-        Ok(inspection)
+        inspection.duration = started.elapsed();
+        Ok(Some(inspection))
     }
 
     fn find_inputs(

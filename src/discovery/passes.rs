@@ -183,7 +183,12 @@ impl Discovery {
             };
             let new = changes.len();
             self.processes.wait_for_exits(timeout, changes);
+            let before_follow_up = changes.len();
             self.processes.follow_up(changes);
+            // A listed file must stop being a target as soon as its process is one.
+            if changes.len() > before_follow_up {
+                self.directories.publish(&mut self.processes, changes);
+            }
             self.enforce_limit(changes, new);
         }
         left.is_zero()

@@ -54,8 +54,7 @@ impl ProcessScanner {
         });
         for known in self.tracked.values_mut() {
             if known.target.is_some() || !known.workers.is_empty() {
-                (known.access, known.inspection) = (None, None);
-                known.next_check = clock::now();
+                (known.access, known.next_check) = (None, clock::now());
             }
         }
     }
@@ -123,8 +122,9 @@ impl ProcessScanner {
         let known = entry.or_insert_with(|| TrackedProcess::new(stat.clone(), age));
         known.note_check(&stat);
         let mut timeout = Duration::ZERO;
-        if known.inspection.is_none() && known.needs_inspection(&stat, is_urgent) {
-            if let Err(error) = start_inspection(&self.inspector, known, pid, stat) {
+        let is_needed = known.needs_inspection(&stat, is_urgent);
+        if known.inspection.is_none() && (is_needed || known.may_have_unmapped(&stat)) {
+            if let Err(error) = start_inspection(&self.inspector, known, pid, stat, !is_needed) {
                 return tracing::debug!(pid, %error, "cannot inspect a process");
             }
             if !known.is_slow {
@@ -142,7 +142,11 @@ impl ProcessScanner {
             return;
         };
         match call.wait(timeout) {
-            Some(Ok(Ok(inspection))) => self.apply_inspection(&candidate, inspection, changes),
+            Some(_) if known.refused_as.is_some() => {}
+            Some(Ok(Ok(None))) => {}
+            Some(Ok(Ok(Some(inspection)))) => {
+                self.apply_inspection(&candidate, inspection, changes)
+            }
             Some(Ok(Err(error))) => tracing::debug!(pid, %error, "cannot inspect a process"),
             // The panic is in the log, and the next inspection waits for its usual time.
             Some(Err(_)) => known.note_inspection(Access::Open, &candidate.stat),
@@ -150,6 +154,7 @@ impl ProcessScanner {
                 (known.inspection, known.is_slow) = (Some((Arc::clone(&candidate), call)), true);
                 self.follow_ups.insert(pid);
                 if known.target.is_none()
+                    && known.refused_as.is_none()
                     && !self.is_copy_of_target(&candidate.stat)
                     && let Some(target) = self.inspector.unfinished_target(&candidate)
                 {
@@ -169,6 +174,7 @@ impl ProcessScanner {
             mut access,
             mut target,
             workers,
+            duration,
         } = inspection;
         let (program, pid) = (&candidate.program, candidate.program.process.pid());
         let is_denied = matches!(access, Access::Denied(_));
@@ -181,6 +187,14 @@ impl ProcessScanner {
         let Some(known) = self.tracked.get_mut(&pid) else {
             return;
         };
+        known.is_slow = duration > INSPECTION_TIMEOUT;
+        let mut problems = target.iter().flat_map(|it| &it.problems);
+        let has_timed_out = problems.any(|it| it.reason == Reason::Timeout);
+        // A worker stays in its pool while the pool's file system does not answer.
+        if has_timed_out && !known.workers.is_empty() {
+            known.access = None;
+            return;
+        }
         known.workers.clear();
         for mut worker in workers {
             match self.pool_directories.admit(&mut worker) {
@@ -196,9 +210,8 @@ impl ProcessScanner {
             }
         }
         known.note_inspection(access, &candidate.stat);
-        // A file system that did not answer is tried again at the next check.
-        let mut problems = target.iter().flat_map(|it| &it.problems);
-        if problems.any(|it| it.reason == Reason::Timeout) {
+        // The next check tries again, also if a reload has come since this inspection began.
+        if has_timed_out || !Arc::ptr_eq(&candidate.inspector, &self.inspector) {
             known.access = None;
         }
         match target {
@@ -253,6 +266,7 @@ impl ProcessScanner {
             key: key.clone(),
             program: Arc::clone(program),
             discovered: Arc::clone(&discovered),
+            last_mapped: known.stat.clone(),
             exit_watch: previous.map_or_else(|| self.exits.watch(pid), |it| it.exit_watch),
         });
         changes.push(Change::Found(key, discovered));
@@ -285,7 +299,7 @@ impl ProcessScanner {
             for region in target.discovered.regions() {
                 self.orphans.remove(&region.file.id());
             }
-            (known.refused_as, known.inspection) = (Some(target.key), None);
+            known.refused_as = Some(target.key);
         }
     }
 
@@ -393,6 +407,7 @@ fn start_inspection(
     known: &mut TrackedProcess,
     pid: u32,
     stat: Stat,
+    only_if_unmapped: bool,
 ) -> io::Result<()> {
     let (program, inputs) = match &known.target {
         Some(target) => (
@@ -406,14 +421,16 @@ fn start_inspection(
     };
     let queue = program.process.queue();
     let candidate = Arc::new(Candidate {
+        inspector: Arc::clone(inspector),
+        only_if_unmapped,
         program,
         stat,
         known: inputs,
         sources: OnceLock::new(),
     });
-    let (inspector, shared) = (Arc::clone(inspector), Arc::clone(&candidate));
+    let shared = Arc::clone(&candidate);
     let mut call = BlockingCall::default();
-    call.start(queue, move || inspector.inspect(&shared));
+    call.start(queue, move || shared.inspector.inspect(&shared));
     known.inspection = Some((candidate, call));
     Ok(())
 }

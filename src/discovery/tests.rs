@@ -241,10 +241,14 @@ fn a_listed_file_is_its_writers_and_is_stale_once_that_has_ended() {
 fn a_slow_inspection_shows_as_a_timeout_and_its_late_answer_is_used() {
     let mut fixture = Fixture::new();
     let slow = fixture.start_with_region("java", 0);
-    let maps = fs::read(slow.path("maps")).unwrap();
-    fs::remove_file(slow.path("maps")).unwrap();
-    rustix::fs::mkfifoat(rustix::fs::CWD, slow.path("maps"), rustix::fs::Mode::RWXU).unwrap();
+    let maps = hang_inspections(&slow);
     assert_eq!(fixture.pass_after(0.0), ["1 java timeout"]);
+    // A reload must not start one more inspection that hangs, or all of this user's threads are taken.
+    for _ in 0..20 {
+        let sources = Sources::new(Default::default(), Default::default());
+        (fixture.discovery).reconfigure(&Settings::default(), &sources, &mut Vec::new());
+        assert_eq!(fixture.pass_after(0.0), NOTHING);
+    }
     let _other = fixture.start_with_region("shop", 0);
     assert_eq!(fixture.pass_after(2.0), ["2 shop"]);
     fs::write(slow.path("maps"), maps).unwrap();
@@ -323,4 +327,65 @@ fn a_source_that_reads_memory_makes_a_target_of_a_process_without_a_file() {
         ("shop", "script")
     );
     assert!(sources.open(&target.inputs[0]).is_some());
+}
+
+/// Makes reading the process's mappings block until the test writes what this returns.
+fn hang_inspections(process: &FakeProcess) -> Vec<u8> {
+    let path = process.path("maps");
+    let maps = fs::read(&path).unwrap();
+    fs::remove_file(&path).unwrap();
+    rustix::fs::mkfifoat(rustix::fs::CWD, path, rustix::fs::Mode::RWXU).unwrap();
+    maps
+}
+
+#[test]
+fn a_listed_file_and_its_slowly_inspected_process_are_never_both_served() {
+    let mut fixture = Fixture::with(|host, settings, _| {
+        settings.directories = vec![host.file("shm/other", b"").parent().unwrap().into()];
+    });
+    let slow = fixture.start_with_region("shop", 0);
+    let maps = hang_inspections(&slow);
+    assert_eq!(
+        fixture.pass_after(0.0),
+        ["shm_counters.5000001 native liveness_unknown"]
+    );
+    fs::write(slow.path("maps"), maps).unwrap();
+    assert_eq!(
+        fixture.await_change(),
+        ["1 shop", "shm_counters.5000001 gone"]
+    );
+}
+
+#[test]
+fn a_worker_stays_in_its_pool_while_the_file_system_is_stuck() {
+    use crate::os::thread_pool::{Queue, enter};
+    let mut fixture = Fixture::new();
+    let mut worker = fixture.start_worker("job");
+    worker.uid = 4_000_000;
+    worker.write();
+    assert_eq!(fixture.pass_after(0.0), ["pool job"]);
+    let device = std::os::unix::fs::MetadataExt::dev(&worker.path("stat").metadata().unwrap());
+    let queue = Queue::FileSystem {
+        device,
+        uid: worker.uid,
+    };
+    let timeout = crate::os::REMOTE_TIMEOUT;
+    let _stuck = [(); 4].map(|()| enter(queue, timeout));
+    while enter(queue, timeout).is_some() {
+        std::thread::yield_now();
+    }
+    worker.load_library("libc.so");
+    assert_eq!(fixture.pass_after(2.0), NOTHING);
+    assert_eq!(fixture.pass_after(60.0), NOTHING);
+}
+
+#[test]
+fn an_old_target_that_unmaps_its_region_is_gone_at_the_next_check() {
+    let mut fixture = Fixture::new();
+    let mut process = fixture.start_with_region("shop", 0);
+    assert_eq!(fixture.pass_after(60.0), ["1 shop"]);
+    process.load_library("libc.so");
+    assert_eq!(fixture.pass_after(6.0), NOTHING);
+    process.unmap_all();
+    assert_eq!(fixture.pass_after(6.0), ["1 gone"]);
 }

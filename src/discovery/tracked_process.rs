@@ -23,6 +23,8 @@ pub const INSPECTION_PERIOD: Duration = Duration::from_secs(40);
 /// Each denial in a row doubles the period, up to this many times, since security modules log them.
 const MAX_BACKOFF: u32 = 4;
 
+type InspectionCall = BlockingCall<io::Result<Option<Inspection>>>;
+
 pub struct TrackedProcess {
     /// The inode of its directory in `/proc`, which changes if the pid is reused.
     pub inode: u64,
@@ -40,8 +42,8 @@ pub struct TrackedProcess {
     /// While it is past the limit on targets it is not inspected, and this is its key.
     pub refused_as: Option<TargetKey>,
     /// The inspection that is under way.
-    pub inspection: Option<(Arc<Candidate>, BlockingCall<io::Result<Inspection>>)>,
-    /// Whether an inspection has outlasted its timeout, so that waiting for the next is useless.
+    pub inspection: Option<(Arc<Candidate>, InspectionCall)>,
+    /// Whether the last inspection outlasted its timeout, so that waiting for the next is useless.
     pub is_slow: bool,
 }
 
@@ -50,6 +52,8 @@ pub struct Target {
     pub program: Arc<Program>,
     pub discovered: Arc<DiscoveredTarget>,
     pub exit_watch: Option<ExitWatch>,
+    /// Its `stat` when its regions were last known to be mapped.
+    pub last_mapped: Stat,
 }
 
 impl TrackedProcess {
@@ -100,6 +104,17 @@ impl TrackedProcess {
         (self.access, self.stat) = (Some(access), stat.clone());
     }
 
+    /// Whether a target may have unmapped a region since this was last asked.
+    pub fn may_have_unmapped(&mut self, stat: &Stat) -> bool {
+        match (self.access, &mut self.target) {
+            (Some(Access::Open), Some(target)) => {
+                let before = std::mem::replace(&mut target.last_mapped, stat.clone());
+                stat.may_have_mapped_since(&before)
+            }
+            _ => false,
+        }
+    }
+
     /// `is_urgent` says that a new region has appeared in a listed directory.
     pub fn needs_inspection(&self, stat: &Stat, is_urgent: bool) -> bool {
         let is_due = clock::now() >= self.next_inspection;
@@ -108,7 +123,6 @@ impl TrackedProcess {
             _ if stat.is_kernel_thread() || stat.is_dying() || self.refused_as.is_some() => false,
             (None, _) => true,
             (Some(Access::Denied(_)), _) => is_due,
-            (_, Some(target)) if target.has_lost_a_region() => true,
             // What kept its region from us may have passed.
             (_, Some(target)) if target.discovered.inputs.is_empty() && is_due => true,
             (_, Some(target)) if target.lacks_pod_names() => is_due || is_likely_to_change,
@@ -118,11 +132,6 @@ impl TrackedProcess {
 }
 
 impl Target {
-    fn has_lost_a_region(&self) -> bool {
-        let mut mappings = self.discovered.regions().flat_map(|region| &region.mapped);
-        !mappings.all(|mapped| self.program.process.still_maps(mapped))
-    }
-
     /// Whether it is in a pod whose names the kubelet's directories have not told yet.
     fn lacks_pod_names(&self) -> bool {
         let placement = &self.discovered.info.placement;

@@ -49,7 +49,7 @@ reasons! {
     Disconnected = "disconnected": "A device or log file is missing, or has hung up. It is tried again twice a second.",
     Unstable = "unstable": "The layout changed during each attempt to read it.",
     TooLarge = "too_large": "The target is past a limit; `list` says which.",
-    Timeout = "timeout": "A file system or process did not answer in time, or the scrape ran out of time. If the target is up, its values are from a read that finished late, in the last minute.",
+    Timeout = "timeout": "A file system or process did not answer in time, or the scrape ran out of time. If the target is up, its values are from a read that finished late, in the last 150 s.",
     ReadFailed = "read_failed": "Another error; `list` and the log name it.",
     InternalError = "internal_error": "The exporter failed on a bug of its own; its log says where.",
     TooManyThreads = "too_many_threads": "The process has more threads than `sampler.tick_thread_limit`, so it has no tick ring.",

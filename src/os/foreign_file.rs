@@ -203,7 +203,7 @@ impl ForeignFile {
 impl Drop for ForeignFile {
     /// Closing a remote file can hang too, so the thread pool does it.
     fn drop(&mut self) {
-        if let Some(queue) = self.remote_queue() {
+        if let Some(queue) = self.remote_queue().filter(|_| !thread_pool::is_in_job()) {
             let file = self.file.take();
             thread_pool::submit(queue, move || drop(file));
         }

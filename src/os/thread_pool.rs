@@ -4,6 +4,7 @@
 //! each queue may hold only a few threads. A file system that hangs then leaves the other threads
 //! to everyone else. The pool's lock is never held while a job runs.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -20,6 +21,7 @@ static POOL: Mutex<Pool> = Mutex::new(Pool {
     threads: 0,
     idle_threads: 0,
 });
+thread_local!(static IS_POOL_THREAD: Cell<bool> = const { Cell::new(false) });
 static JOB_ADDED: Condvar = Condvar::new();
 static JOB_FINISHED: Condvar = Condvar::new();
 
@@ -57,7 +59,7 @@ struct Pool {
 struct QueueState {
     waiting: VecDeque<Arc<Job>>,
     running: usize,
-    /// When a job last started, or else when the first one was added.
+    /// When a job last started, or was added while there was room for it.
     last_progress: Instant,
 }
 
@@ -86,9 +88,16 @@ pub fn submit(queue: Queue, work: impl FnOnce() + Send + 'static) -> Arc<Job> {
     }
     state.waiting.push_back(Arc::clone(&job));
     if state.running + state.waiting.len() <= queue.max_running() {
+        // An old job that is stuck must not make this one look overdue before it has started.
+        state.last_progress = Instant::now();
         wake_a_thread(pool);
     }
     job
+}
+
+/// Whether the calling thread is running a job, and so may block.
+pub fn is_in_job() -> bool {
+    IS_POOL_THREAD.get()
 }
 
 impl Job {
@@ -194,6 +203,7 @@ fn wake_a_thread(mut pool: MutexGuard<'_, Pool>) {
 }
 
 fn work() {
+    IS_POOL_THREAD.set(true);
     let mut pool = POOL.lock();
     loop {
         let Some(job) = pool.start_next() else {
@@ -237,6 +247,13 @@ mod tests {
         assert!(stuck[4..].iter().all(|job| job.started.get().is_none()));
         drop(outage);
         assert!(stuck.iter().all(|job| job.wait(LONG, None)));
+    }
+
+    #[test]
+    fn a_job_beside_a_stuck_one_gets_its_whole_timeout() {
+        let _stuck = enter(queue(4), LONG);
+        POOL.lock().state_of(queue(4)).last_progress -= LONG;
+        assert!(submit(queue(4), || ()).wait(LONG, None));
     }
 
     #[test]

@@ -137,6 +137,12 @@ impl FakeProcess {
         self.write();
     }
 
+    pub fn unmap_all(&mut self) {
+        fs::remove_dir_all(self.path("map_files")).unwrap();
+        (self.maps, self.virtual_bytes) = (String::new(), 1 << 20);
+        self.write();
+    }
+
     /// Makes its mappings unreadable, or readable again.
     pub fn deny_access(&mut self, is_denied: bool) {
         fs::remove_file(self.path("maps")).unwrap();

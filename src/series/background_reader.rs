@@ -14,8 +14,8 @@ use crate::os::{BlockingCall, clock};
 use crate::source::{Blocking, Reader, ReaderOptions};
 
 /// A read that finished too late for its scrape may serve the next one for this long. Otherwise a
-/// reader that is always slow would never be served.
-const MAX_AGE: Duration = Duration::from_secs(60);
+/// reader that is always slow would never be served. It allows scrapes two minutes apart.
+const MAX_AGE: Duration = Duration::from_secs(150);
 
 pub struct BackgroundReader {
     /// Only the one call that is under way takes this lock.

@@ -115,7 +115,8 @@ impl Target {
         let (matches, may_block) = (state.count_matches(), state.readers.may_block());
         let mut summary = self.summary.lock();
         summary.status.clone_from(&state.status);
-        summary.is_quick = read_time < Duration::from_millis(1) && state.lines < 1000 && !may_block;
+        summary.is_quick =
+            read_time < Duration::from_millis(1) && state.lines < 1000 && !may_block && !is_refused;
         (summary.matches, summary.read_time, summary.may_block) = (matches, read_time, may_block);
         Attempt::Done(snapshot.map(|snapshot| TargetRead {
             snapshot: TargetSnapshot {

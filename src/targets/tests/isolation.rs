@@ -72,10 +72,10 @@ fn a_hundred_readers_that_hang_leave_the_threads_to_a_healthy_one() {
 }
 
 #[test]
-fn a_late_answer_serves_the_next_scrape_once_and_for_a_minute() {
+fn a_late_answer_serves_the_next_scrape_once_unless_it_is_too_old() {
     for (age, expected) in [
-        (59.0, "slow up timeout a=7"),
-        (61.0, "unnamed down timeout"),
+        (122.0, "slow up timeout a=7"),
+        (151.0, "unnamed down timeout"),
     ] {
         let fixture = Fixture::new("");
         let slow = blocking("slow", 4, Duration::from_millis(20));
