@@ -13,9 +13,9 @@ use toml::de::{DeTable, Deserializer};
 
 pub use self::error::ConfigError;
 use crate::export::otlp;
-use crate::model::{Limits, tables};
+use crate::model::{ByteSize, Limits, MIN_MEMORY, tables};
 use crate::source::{self, ReaderOptions, Sources};
-use crate::{discovery, http, rules, targets};
+use crate::{discovery, http, procfs, rules, targets};
 
 const MAX_SIZE: u64 = 1 << 20;
 
@@ -35,6 +35,13 @@ pub struct Config {
     /// The sources' sections are split off before the others are read.
     #[serde(skip)]
     sources: source::Settings,
+}
+
+/// Three quarters of the cgroup's limit. The rest is for the kernel's memory, such as sockets' buffers.
+fn default_memory() -> Option<ByteSize<MIN_MEMORY>> {
+    Some(ByteSize(
+        (procfs::own_memory_limit()? / 4 * 3).max(MIN_MEMORY),
+    ))
 }
 
 /// A configuration, with the files and variables that it refers to.
@@ -112,7 +119,10 @@ impl Config {
             }
         }
         let options = ReaderOptions {
-            limits: self.limits,
+            limits: Limits {
+                memory: self.limits.memory.or_else(default_memory),
+                ..self.limits
+            },
             raw_counters: !self.rule.is_empty(),
             lookups: lookups.into(),
             no_device_access: false,
@@ -161,6 +171,21 @@ mod tests {
     }
 
     #[test]
+    fn a_size_may_have_a_unit() {
+        for size in [
+            "67108864",
+            "'64MiB'",
+            "'64 MiB'",
+            "'64Mi'",
+            "'0.0625GiB'",
+            "'65536kib'",
+        ] {
+            let limits = parse(&format!("limits.memory = {size}")).unwrap().limits;
+            assert_eq!(limits.memory(), 64 << 20, "{size}");
+        }
+    }
+
+    #[test]
     fn a_file_saved_on_windows_reads_the_same() {
         let clean = "[discovery]\ninterval = \"5s\"\n";
         assert_ne!(parse(clean), Ok(Config::default()));
@@ -178,6 +203,14 @@ mod tests {
                 ["a.toml:2:1", "did you mean `interval`?"],
             ),
             ("[dicsovery]", ["a.toml:1:2", "did you mean `discovery`?"]),
+            (
+                "[limits]\nmemory = 128",
+                ["limits.memory", "at least 16.0 MiB"],
+            ),
+            (
+                "[limits]\nregion_bytes = '8 apples'",
+                ["a.toml:2:16", "\"64MiB\""],
+            ),
             ("[hotspt]", ["a.toml:1:2", "did you mean `hotspot`?"]),
             ("[xtensa]", ["a.toml:1:1", "double brackets"]),
             ("listen = \":1\"", ["a.toml:1:1", "belongs under [server]"]),

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -73,7 +74,11 @@ impl Inspector {
             // This finds a thread whose directory still shows the process's mappings.
             process.stat()?;
         }
-        match process.maps() {
+        let is_wanted = |path: &Path| {
+            let name = path.file_name().unwrap_or_default();
+            self.sources.claim(path).is_some() || self.sources.source_of_worker_file(name).is_some()
+        };
+        match process.maps(is_wanted) {
             Ok(maps) => {
                 self.find_inputs(candidate, &maps, &mut inspection)?;
                 self.find_pools(candidate, &maps, &mut inspection)?;

@@ -111,14 +111,16 @@ struct Counts {
 impl Walk<'_> {
     /// `owner` is that of a user's own subdirectory, and `None` at the top.
     fn visit(&mut self, relative: &Path, owner: Option<u32>) -> io::Result<()> {
+        // Each region takes memory, even if it is then refused.
+        let max_regions = MAX_REGIONS.min(2 * self.sources.options.limits.affordable_targets());
         for entry in self.directory.entries(relative)? {
             let (name, _) = entry?;
             self.counts.names += 1;
-            if self.counts.names > MAX_NAMES || self.counts.regions >= MAX_REGIONS {
+            if self.counts.names > MAX_NAMES || self.counts.regions >= max_regions {
                 self.listing.problem = Some(Problem::new(
                     Reason::TooLarge,
                     format!(
-                        "it holds over {MAX_NAMES} names or {MAX_REGIONS} regions, so some were skipped"
+                        "it holds over {MAX_NAMES} names or {max_regions} regions, so some were skipped"
                     ),
                     "remove what is stale, or list its subdirectories themselves",
                 ));

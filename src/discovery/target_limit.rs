@@ -10,7 +10,7 @@ use crate::model::{Claim, FairShare, Limits, Problem, Reason};
 use crate::os::FdBudget;
 
 pub struct TargetLimit {
-    share: FairShare<TargetKey>,
+    share: FairShare<TargetKey, 1>,
     /// What to announce if a target is admitted again. A process is inspected anew instead.
     targets: BTreeMap<TargetKey, Arc<DiscoveredTarget>>,
 }
@@ -18,7 +18,7 @@ pub struct TargetLimit {
 impl TargetLimit {
     pub fn new() -> Self {
         Self {
-            share: FairShare::new(0),
+            share: FairShare::new([0]),
             targets: BTreeMap::new(),
         }
     }
@@ -37,7 +37,7 @@ impl TargetLimit {
         mut new: usize,
     ) {
         let (limit, refusal) = effective_limit(limits);
-        let has_new_limit = self.share.set_limit(limit);
+        let has_new_limit = self.share.set_limits([limit]);
         // A process that is admitted may turn out to have gone, and so free its place again.
         loop {
             for change in &changes[new..] {
@@ -45,7 +45,7 @@ impl TargetLimit {
             }
             new = changes.len();
             for key in self.share.decide() {
-                match (&key.location, self.share.is_refused(&key)) {
+                match (&key.location, self.share.refusal(&key).is_some()) {
                     (&Location::Process(pid), false) => processes.admit(pid, changes),
                     (&Location::Process(pid), true) => {
                         processes.refuse(pid);
@@ -62,12 +62,15 @@ impl TargetLimit {
         }
         // The message of a refused target names the limit.
         if has_new_limit {
-            let keys = self.targets.keys().filter(|it| self.share.is_refused(it));
+            let keys = self
+                .targets
+                .keys()
+                .filter(|it| self.share.refusal(it).is_some());
             changes.extend(keys.map(|key| self.announce(key)));
         }
         for change in changes {
             if let Change::Found(key, discovered) = change
-                && self.share.is_refused(key)
+                && self.share.refusal(key).is_some()
             {
                 *discovered = refused(discovered, &refusal);
             }
@@ -88,7 +91,7 @@ impl TargetLimit {
             Change::Found(key, discovered) => {
                 // A file that nobody writes has no series, and leaves its place to those that do.
                 let cost = usize::from(discovered.availability != Availability::Stale);
-                self.share.claim(key, Claim::new(&discovered.info, cost));
+                self.share.claim(key, Claim::new(&discovered.info, [cost]));
                 self.targets.insert(key.clone(), Arc::clone(discovered));
             }
         }
@@ -104,12 +107,17 @@ fn refused(discovered: &DiscoveredTarget, refusal: &Problem) -> Arc<DiscoveredTa
     })
 }
 
-/// Returns the limit, which the descriptors may lower, and the problem of a target past it.
+/// Returns the limit, which the descriptors or the memory may lower, and the problem of a target past it.
 fn effective_limit(limits: &Limits) -> (usize, Problem) {
     let budget = FdBudget::now();
     let (descriptors, affordable) = (budget.descriptors, budget.targets());
     let limit = limits.targets.get();
     let share = "and its user or container has the most";
+    let by_memory = limits.affordable_targets();
+    if by_memory < limit.min(affordable) {
+        let cause = format!("the exporter's memory is enough for {by_memory} targets, {share}");
+        return (by_memory, Problem::past_memory_limit(cause));
+    }
     if limit <= affordable {
         return (
             limit,

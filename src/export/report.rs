@@ -30,6 +30,8 @@ pub struct TargetReport {
     pub version: Option<String>,
     pub state: &'static str,
     pub series: usize,
+    /// What the exporter is estimated to need for it, whether or not it gets that.
+    pub memory_bytes: usize,
     pub read_seconds: f64,
     pub labels: BTreeMap<String, String>,
     pub heap: Option<Heap>,
@@ -88,9 +90,9 @@ impl TargetReport {
         let numbers = |family: &'static Family| {
             target
                 .samples()
-                .filter_map(move |(series, value)| match value {
-                    Value::Number(number) if series.family.name() == family.name() => {
-                        Some((series, number.as_f64()))
+                .filter_map(move |sample| match *sample.value {
+                    Value::Number(number) if sample.family.name() == family.name() => {
+                        Some((sample.labels, number.as_f64()))
                     }
                     _ => None,
                 })
@@ -106,8 +108,8 @@ impl TargetReport {
                     max_bytes: max.filter(|&max| max > 0)?,
                 })
             });
-        let shares = numbers(&sampler::SHARE).filter_map(|(series, ratio)| {
-            let (_, state) = series.labels.iter().find(|(name, _)| name == "state")?;
+        let shares = numbers(&sampler::SHARE).filter_map(|(labels, ratio)| {
+            let state = labels.get("state")?;
             Some(Share {
                 state: state.to_string(),
                 ratio,
@@ -122,7 +124,8 @@ impl TargetReport {
             source: Some(info.source.clone()),
             version: info.version.clone(),
             state: target.state.as_str(),
-            series: target.samples().count(),
+            series: target.series_count(),
+            memory_bytes: target.memory_bytes,
             read_seconds: target.read_time.as_secs_f64(),
             labels: labels
                 .map(|(name, value)| (name.to_string(), value.to_string()))

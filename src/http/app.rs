@@ -5,14 +5,14 @@ use std::io;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use axum::body::Bytes;
+use axum::body::Body;
 use axum::http::{StatusCode, Uri};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+use super::answers::Answers;
 use super::coalescing::Coalescer;
-use super::gzip::Gzip;
-use crate::export::prometheus::{Format, SamplesByFamily};
+use crate::export::prometheus::{Chunks, SamplesByFamily};
 use crate::os::panics;
 use crate::targets::{Collector, SelfMetrics};
 
@@ -21,15 +21,8 @@ const READING_SHARE: f64 = 0.7;
 /// After this share the client gets an error, which tells it more than silence does.
 const ANSWER_SHARE: f64 = 0.9;
 
-/// The target's ID if there is one, the format, whether to compress, and the timeout.
-pub type ScrapeRequest = (Option<String>, Format, bool, Duration);
-
-#[derive(Clone)]
-pub enum ScrapeBody {
-    Whole(Bytes),
-    /// Plain text is five times the size of its samples, so it is written as the client takes it.
-    Text(Arc<SamplesByFamily>),
-}
+/// The target's ID if there is one, and the timeout.
+pub type ScrapeRequest = (Option<String>, Duration);
 
 pub type Failure = (StatusCode, String);
 
@@ -38,8 +31,8 @@ type Turn = tokio::sync::Mutex<()>;
 pub struct App {
     pub collector: Arc<Collector>,
     pub self_metrics: Arc<SelfMetrics>,
-    pub gzip: Mutex<Gzip>,
-    pub answers: Coalescer<ScrapeRequest, Option<ScrapeBody>>,
+    pub scrapes: Coalescer<ScrapeRequest, Option<Arc<SamplesByFamily>>>,
+    answers: Answers,
     /// It turns true once the first pass of discovery is done.
     pub ready: watch::Receiver<bool>,
     /// Requests for one target take turns, and so do those for all targets. So a slow target holds
@@ -56,8 +49,8 @@ impl App {
         Self {
             collector,
             self_metrics,
-            gzip: Mutex::default(),
-            answers: Coalescer::default(),
+            scrapes: Coalescer::default(),
+            answers: Answers::default(),
             ready,
             turns: Mutex::default(),
         }
@@ -80,6 +73,9 @@ impl App {
                 .await
                 .map_err(io::Error::other)?;
             let turn = self.turn(&id).lock_owned().await;
+            self.answers
+                .make_room(self.collector.limits().memory_for_answers())
+                .await;
             if Instant::now() >= deadline {
                 return Err(io::Error::other("other requests used up its time"));
             }
@@ -106,6 +102,22 @@ impl App {
                 format!("the request did not finish within its timeout of {timeout:?}; raise it\n"),
             )),
         }
+    }
+
+    /// `bytes` is the memory that `chunks` keeps in use until the client has read them.
+    pub fn body(&self, chunks: Chunks, bytes: impl FnOnce() -> usize) -> Body {
+        let limit = self.collector.limits().memory_for_answers();
+        self.answers.body(chunks, bytes, limit)
+    }
+
+    /// For a body that is made whole, such as the status page.
+    pub fn whole_body(&self, whole: Vec<u8>) -> Body {
+        const CHUNK: usize = 64 << 10;
+        let length = whole.len();
+        let chunks = (0..length)
+            .step_by(CHUNK)
+            .map(move |at| whole[at..length.min(at + CHUNK)].into());
+        self.body(Box::new(chunks), || length)
     }
 
     fn turn(&self, id: &Option<String>) -> Arc<Turn> {

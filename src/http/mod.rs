@@ -1,6 +1,7 @@
 //! The HTTP server: connections, TLS, passwords and routes.
 
 mod access_control;
+mod answers;
 mod app;
 mod auth;
 mod coalescing;

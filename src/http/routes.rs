@@ -1,9 +1,11 @@
 //! The table of routes, and the handlers of all but `/metrics`.
 
+use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::body::Body;
 use axum::extract::State;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode, Uri, header};
@@ -51,13 +53,28 @@ pub fn router(
         .with_state(Arc::new(app))
 }
 
-/// Reads all the targets, and passes the snapshot to `render`.
-async fn show<T: Send + 'static>(
+/// Reads all the targets, and answers with what `render` makes of the snapshot.
+async fn show(
     app: Arc<App>,
-    render: impl FnOnce(&App, Snapshot) -> T + Send + 'static,
-) -> Result<T, Failure> {
-    let work = |app: &App, deadline| Ok(render(app, app.collector.snapshot(Some(deadline))));
-    app.read(None, TIMEOUT, work).await
+    render: impl FnOnce(&App, Snapshot) -> io::Result<Vec<u8>> + Send + 'static,
+) -> Result<Body, Failure> {
+    let work = |app: &App, deadline| render(app, app.collector.snapshot(Some(deadline)));
+    let whole = Arc::clone(&app).read(None, TIMEOUT, work).await?;
+    Ok(app.whole_body(whole))
+}
+
+async fn show_json<T: serde::Serialize>(
+    app: Arc<App>,
+    describe: impl FnOnce(&App, Snapshot) -> T + Send + 'static,
+) -> Result<Response, Failure> {
+    let headers = [
+        (header::CONTENT_TYPE, "application/json"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    let body = show(app, |app, snapshot| {
+        Ok(serde_json::to_vec(&describe(app, snapshot))?)
+    });
+    Ok((headers, body.await?).into_response())
 }
 
 async fn readiness(State(app): State<Arc<App>>) -> (StatusCode, &'static str) {
@@ -73,7 +90,8 @@ async fn readiness(State(app): State<Arc<App>>) -> (StatusCode, &'static str) {
 async fn status_page(State(app): State<Arc<App>>, uri: Uri) -> Result<Response, Failure> {
     let filter = parameter(&uri, "q").unwrap_or_default();
     let html = show(app, move |app, snapshot| {
-        status_page::render(&report::Report::new(&snapshot, &app.self_metrics), &filter)
+        let report = report::Report::new(&snapshot, &app.self_metrics);
+        Ok(status_page::render(&report, &filter).into())
     });
     let headers = [
         (header::CONTENT_TYPE, "text/html; charset=utf-8"),
@@ -87,8 +105,8 @@ async fn status_page(State(app): State<Arc<App>>, uri: Uri) -> Result<Response, 
 }
 
 async fn targets(State(app): State<Arc<App>>) -> Result<Response, Failure> {
-    show(app, |app, snapshot| {
-        json(&report::Report::new(&snapshot, &app.self_metrics))
+    show_json(app, |app, snapshot| {
+        report::Report::new(&snapshot, &app.self_metrics)
     })
     .await
 }
@@ -109,23 +127,8 @@ async fn discovery(
     let address = asked
         .filter(|it| !it.as_str().contains('@'))
         .map_or(local.to_string(), |it| it.to_string());
-    show(app, move |_, snapshot| {
-        json(&service_discovery::groups(
-            &snapshot,
-            &address,
-            connection_info.is_tls,
-        ))
+    show_json(app, move |_, snapshot| {
+        service_discovery::groups(&snapshot, &address, connection_info.is_tls)
     })
     .await
-}
-
-fn json(value: &impl serde::Serialize) -> Response {
-    let headers = [
-        (header::CONTENT_TYPE, "application/json"),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-    ];
-    match serde_json::to_vec(value) {
-        Ok(body) => (headers, body).into_response(),
-        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
-    }
 }

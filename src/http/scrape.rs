@@ -1,19 +1,15 @@
 //! Answers `/metrics` and `/metrics?target=ID`.
 
-use std::convert::Infallible;
-use std::io;
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 
-use super::app::{App, Failure, ScrapeBody, parameter};
-use super::gzip::Gzip;
-use super::negotiate;
-use crate::export::prometheus::{self, Format, SamplesByFamily, TextEncoder};
+use super::app::{App, Failure, parameter};
+use super::{gzip, negotiate};
+use crate::export::prometheus::{self, SamplesByFamily};
 use crate::model::Snapshot;
 
 /// Stands for the daemon's own series. No target's ID starts with the mark of a slot.
@@ -32,21 +28,19 @@ pub async fn metrics(
     );
     let id = parameter(&uri, "target");
     let timeout = negotiate::timeout(&request);
-    let ticket = app.answers.join((id.clone(), format, gzip, timeout));
+    let ticket = app.scrapes.join((id.clone(), timeout));
     let scope = id.clone().filter(|id| id != OWN_ID);
-    let scrape = app.read(scope, timeout, move |app, deadline| {
+    let scrape = Arc::clone(&app).read(scope, timeout, move |app, deadline| {
         ticket.answer(|| {
             let snapshot = take_snapshot(app, id.as_deref(), deadline);
-            snapshot
-                .map(|it| prepare_body(app, it, format, gzip))
-                .transpose()
+            Ok(snapshot.map(|it| Arc::new(SamplesByFamily::new(it))))
         })
     });
-    let body = scrape.await.inspect_err(|(_, message)| {
+    let samples = scrape.await.inspect_err(|(_, message)| {
         self_metrics.count_scrape_failure();
         tracing::warn!("a scrape failed: {}", message.trim_end());
     });
-    let body = body?.ok_or((
+    let samples = samples?.ok_or((
         StatusCode::NOT_FOUND,
         "No target has this ID. /sd lists them.\n".into(),
     ))?;
@@ -55,7 +49,12 @@ pub async fn metrics(
         (header::VARY, "Accept, Accept-Encoding"),
     ];
     let encoding = gzip.then_some([(header::CONTENT_ENCODING, "gzip")]);
-    Ok((headers, encoding, body.into_body(format)).into_response())
+    let mut chunks = prometheus::chunks(Arc::clone(&samples), format);
+    if gzip {
+        chunks = gzip::compress(chunks);
+    }
+    let bytes = || samples.heap_bytes() + usize::from(gzip) * gzip::COMPRESSOR_BYTES;
+    Ok((headers, encoding, app.body(chunks, bytes)).into_response())
 }
 
 fn take_snapshot(app: &App, id: Option<&str>, deadline: Instant) -> Option<Snapshot> {
@@ -67,43 +66,4 @@ fn take_snapshot(app: &App, id: Option<&str>, deadline: Instant) -> Option<Snaps
     app.self_metrics.add_to(&mut snapshot, started.elapsed());
     snapshot.targets.retain(|_| id.is_none());
     Some(snapshot)
-}
-
-fn prepare_body(
-    app: &App,
-    snapshot: Snapshot,
-    format: Format,
-    gzip: bool,
-) -> io::Result<ScrapeBody> {
-    let mut body = Vec::new();
-    match (gzip, format) {
-        (true, _) => {
-            let encode = |output: &mut dyn io::Write| prometheus::encode(snapshot, format, output);
-            // A scrape of one target must not wait while another's large body is compressed.
-            body = match app.gzip.try_lock() {
-                Some(mut shared) => shared.compress(encode)?,
-                None => Gzip::default().compress(encode)?,
-            }
-        }
-        (false, Format::Protobuf) => prometheus::encode(snapshot, format, &mut body)?,
-        (false, _) => return Ok(ScrapeBody::Text(Arc::new(SamplesByFamily::new(snapshot)))),
-    }
-    Ok(ScrapeBody::Whole(body.into()))
-}
-
-impl ScrapeBody {
-    fn into_body(self, format: Format) -> Body {
-        let mut encoder = match self {
-            Self::Whole(bytes) => return bytes.into(),
-            Self::Text(samples) => TextEncoder::new(samples, format == Format::OpenMetrics),
-        };
-        let first = encoder.next().unwrap_or_default();
-        if encoder.is_done() {
-            return first.into();
-        }
-        let encoder = std::iter::once(first)
-            .chain(encoder)
-            .map(Ok::<_, Infallible>);
-        Body::from_stream(futures_util::stream::iter(encoder))
-    }
 }

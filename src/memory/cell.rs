@@ -56,7 +56,34 @@ pub struct Cell {
     pub order: ByteOrder,
 }
 
+/// A [`Cell`] in half the space, for a reader that keeps one for each series.
+#[derive(Clone, Copy)]
+pub struct PackedCell(u32, Primitive, ByteOrder);
+
+impl From<Cell> for PackedCell {
+    /// No region is so large that an offset does not fit, but if one were, the load would fail.
+    fn from(cell: Cell) -> Self {
+        Self(
+            cell.offset.try_into().unwrap_or(u32::MAX),
+            cell.primitive,
+            cell.order,
+        )
+    }
+}
+
+impl From<PackedCell> for Cell {
+    fn from(PackedCell(offset, primitive, order): PackedCell) -> Self {
+        let offset = offset as usize;
+        Self {
+            offset,
+            primitive,
+            order,
+        }
+    }
+}
+
 impl Cell {
+    #[inline]
     pub fn load<M: Memory + ?Sized>(self, memory: &M) -> Option<Number> {
         use Number::{Float, Int};
         let (order, at) = (self.order, self.offset);

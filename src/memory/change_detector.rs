@@ -33,6 +33,10 @@ impl ChangeDetector {
         }
     }
 
+    pub fn heap_bytes(&self) -> usize {
+        size_of_val(&*self.words)
+    }
+
     pub fn set(&mut self) {
         for index in 0..self.words.len() {
             self.words[index].1 = self.load(index);

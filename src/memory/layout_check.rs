@@ -30,6 +30,10 @@ impl LayoutCheck {
         self.0.extend(words);
     }
 
+    pub fn heap_bytes(&self) -> usize {
+        size_of_val(&*self.0)
+    }
+
     pub fn shrink_to_fit(&mut self) {
         self.0.shrink_to_fit();
     }

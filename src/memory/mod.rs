@@ -3,6 +3,7 @@
 //! Every byte may change or vanish during a read. No reference into a mapping ever exists:
 //! structure is parsed from a private copy, and values are single atomic loads.
 
+mod allocation_guard;
 #[allow(unsafe_code)]
 mod allocator;
 mod cell;
@@ -14,8 +15,9 @@ mod mapping;
 #[allow(unsafe_code)]
 mod sigbus;
 
+pub use allocation_guard::AllocationGuard;
 pub use allocator::{trim_heap, tune_allocator};
-pub use cell::{ByteOrder, Cell, Primitive};
+pub use cell::{ByteOrder, Cell, PackedCell, Primitive};
 pub use change_detector::ChangeDetector;
 pub use layout_check::{LayoutCheck, Memory};
 pub use mapping::{Mapping, with_untouched_mapping};

@@ -97,6 +97,10 @@ impl Distribution {
         }
     }
 
+    pub fn heap_bytes(&self) -> usize {
+        size_of::<Self>() + 48 + 8 * self.counts.len() + 24 * self.exponential.len()
+    }
+
     pub fn count(&self) -> u64 {
         self.counts.iter().sum()
     }

@@ -1,5 +1,6 @@
 //! A metric family: its name, kind and help, and the names that it reserves in a scrape.
 
+use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -23,6 +24,15 @@ impl Kind {
             Self::Counter => "counter",
             Self::Info => "info",
             Self::Gauge => "gauge",
+        }
+    }
+
+    /// What a query appends to a family's name.
+    pub fn suffix(self) -> &'static str {
+        match self {
+            Self::Counter => "_total",
+            Self::Info => "_info",
+            Self::Gauge | Self::Histogram => "",
         }
     }
 
@@ -56,8 +66,8 @@ impl Unit {
 
 /// A metric family. Its name and help are always legal in every output format.
 ///
-/// Each series holds a clone, so cloning copies no text.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Cloning one copies no text.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Family {
     /// Includes the unit, but not `_total` or `_info`.
     name: Text,
@@ -87,6 +97,12 @@ impl Deref for Text {
 impl PartialEq for Text {
     fn eq(&self, other: &Self) -> bool {
         **self == **other
+    }
+}
+
+impl Hash for Text {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        (**self).hash(hasher);
     }
 }
 
@@ -180,11 +196,7 @@ impl Family {
 
     /// The name as users query it.
     pub fn full_name(&self) -> String {
-        match self.kind {
-            Kind::Counter => format!("{}_total", self.name()),
-            Kind::Info => format!("{}_info", self.name()),
-            Kind::Gauge | Kind::Histogram => self.name.to_string(),
-        }
+        [self.name(), self.kind.suffix()].concat()
     }
 
     /// The names that no other family in the same scrape may use.

@@ -1,8 +1,11 @@
 //! The types that every other module shares. Nothing here does I/O.
 
+mod byte_size;
+mod definition;
 mod distribution;
 mod fair_share;
 mod family;
+mod interning;
 mod interval;
 mod labels;
 mod limits;
@@ -12,27 +15,36 @@ mod row;
 mod sampling;
 mod scale;
 mod schema;
+mod section;
 mod semconv;
+mod series_list;
 mod snapshot;
 mod tables;
 mod target_info;
+mod value;
 
+pub use byte_size::ByteSize;
+pub use definition::{Computation, Definition, FormulaState, RawCounter, SumCountSpec, formula};
 pub use distribution::{Buckets, Distribution};
 pub use fair_share::{Claim, FairShare};
 pub(crate) use family::families;
 pub use family::{Family, Kind, Unit};
+pub use interning::{Interner, keyed_hash, keyed_hasher};
 pub use interval::Interval;
-pub use labels::{Label, Labels, MAX_LABELS, label, published_labels, rename_to_exported};
-pub use limits::Limits;
+pub use labels::{
+    Label, LabelText, Labels, MAX_LABELS, label, published_labels, rename_to_exported,
+    render_label, render_labels, render_published_labels,
+};
+pub use limits::{Limits, MIN_MEMORY};
 pub use problem::{Problem, Reason};
 pub use row::{CounterId, Number, Row};
 pub use sampling::{Activity, SumCount};
 pub use scale::Scale;
-pub use schema::{
-    Computation, FormulaState, RawCounter, RawSeries, ReaderInfo, Schema, SeriesDefinition,
-    SumCountSpec, formula,
-};
+pub use schema::{ReaderInfo, Schema};
+pub use section::{Sample, Section, SeriesTable, Values};
 pub use semconv::{Attributes, Convention, Form, Instrument, SemconvMapping, Translation};
-pub use snapshot::{Matches, Section, Series, Snapshot, State, TargetSnapshot, Value};
+pub use series_list::{ListedSeries, SeriesList, series_id};
+pub use snapshot::{Matches, MemoryUse, Snapshot, State, TargetSnapshot};
 pub use tables::tables;
 pub use target_info::{Identity, IdentityLabel, Lookup, Placement, RuntimeName, TargetInfo};
+pub use value::Value;

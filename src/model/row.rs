@@ -28,19 +28,25 @@ pub struct Row {
     pub texts: Vec<(CounterId, String)>,
     /// The time of the read in seconds on the writer's own clock, where that can be known.
     pub now: Option<f64>,
+    /// The position of `CounterId(0)` in `numbers`. It is set for each series that is computed, so
+    /// that many series can share one formula.
+    pub first_counter: usize,
 }
 
 impl Row {
     pub fn clear(&mut self) {
         self.numbers.clear();
         self.texts.clear();
-        self.now = None;
+        (self.now, self.first_counter) = (None, 0);
     }
 
+    #[inline]
     pub fn number(&self, id: CounterId) -> Option<Number> {
-        *self.numbers.get(id.0)?
+        // An id wraps around if it stands for a counter before the series' own.
+        *self.numbers.get(self.first_counter.wrapping_add(id.0))?
     }
 
+    #[inline]
     pub fn int(&self, id: CounterId) -> Option<i64> {
         match self.number(id)? {
             Number::Int(value) => Some(value),

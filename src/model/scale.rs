@@ -1,5 +1,7 @@
 //! Converts raw values to a series' unit, without needless rounding.
 
+use std::hash::{Hash, Hasher};
+
 use super::{Buckets, Distribution, Number, Value};
 
 /// A factor, kept as a fraction so that results are exact: 10,000 divided by 10^7 is 0.001 in
@@ -8,6 +10,12 @@ use super::{Buckets, Distribution, Number, Value};
 pub struct Scale {
     multiplier: f64,
     divisor: f64,
+}
+
+impl Hash for Scale {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        (self.multiplier.to_bits(), self.divisor.to_bits()).hash(hasher);
+    }
 }
 
 impl Scale {
@@ -35,10 +43,17 @@ impl Scale {
         raw * self.multiplier / self.divisor
     }
 
+    #[inline]
     pub fn apply(self, value: Value) -> Value {
+        match self == Self::ONE {
+            true => value,
+            false => self.scale(value),
+        }
+    }
+
+    fn scale(self, value: Value) -> Value {
         let is_whole = self.divisor == 1.0 && self.multiplier == f64::from(self.multiplier as u32);
         match value {
-            _ if self == Self::ONE => value,
             Value::Number(Number::Int(raw)) if is_whole => raw
                 .checked_mul(self.multiplier as i64)
                 .map_or(self.of(raw as f64).into(), Value::from),

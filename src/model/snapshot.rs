@@ -3,89 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{
-    Distribution, Family, Identity, Label, Labels, Number, Problem, SemconvMapping, TargetInfo,
-};
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Value {
-    Number(Number),
-    /// The sum and count of a histogram that has no buckets.
-    Observations {
-        sum: f64,
-        count: i64,
-    },
-    Distribution(Arc<Distribution>),
-    /// An info series with a label that changes from read to read.
-    State(Box<Label>),
-}
-
-impl Value {
-    /// The label of a state, unless a rule has given its series one of that name.
-    pub fn state_beside(&self, labels: &[Label]) -> Option<&Label> {
-        match self {
-            Self::State(label) if labels.iter().all(|(name, _)| *name != label.0) => Some(label),
-            _ => None,
-        }
-    }
-
-    pub fn is_finite(&self) -> bool {
-        match self {
-            Self::Number(number) => number.as_f64().is_finite(),
-            Self::Observations { sum, .. } => sum.is_finite(),
-            Self::Distribution(histogram) => histogram.sum.is_finite(),
-            Self::State(_) => true,
-        }
-    }
-}
-
-impl From<Number> for Value {
-    fn from(number: Number) -> Self {
-        Self::Number(number)
-    }
-}
-
-impl From<Distribution> for Value {
-    fn from(histogram: Distribution) -> Self {
-        Self::Distribution(Arc::new(histogram))
-    }
-}
-
-impl From<i64> for Value {
-    fn from(value: i64) -> Self {
-        Number::Int(value).into()
-    }
-}
-
-impl From<f64> for Value {
-    fn from(value: f64) -> Self {
-        Number::Float(value).into()
-    }
-}
-
-#[derive(Debug)]
-pub struct Series {
-    /// All series of one family share this allocation, across targets too.
-    pub family: Arc<Family>,
-    /// The series' own labels, without those that identify the target.
-    pub labels: Labels,
-}
-
-/// A list of series, which outlives the snapshot, and their values in this snapshot.
-#[derive(Clone, Debug)]
-pub struct Section {
-    pub series: Arc<[Series]>,
-    pub values: Vec<Option<Value>>,
-    /// In order, the index and the Unix time of each total that began later than its target.
-    pub starts: Vec<(usize, f64)>,
-}
-
-impl Section {
-    pub fn samples(&self) -> impl Iterator<Item = (&Series, &Value)> {
-        let pairs = self.series.iter().zip(&self.values);
-        pairs.filter_map(|(series, value)| Some((series, value.as_ref()?)))
-    }
-}
+use super::{Identity, Problem, Sample, Section, SemconvMapping, TargetInfo};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
@@ -136,11 +54,24 @@ pub struct TargetSnapshot {
     /// When the read ended, in Unix time, and how long it took.
     pub time: f64,
     pub read_time: Duration,
+    /// The memory that the target is estimated to need, whether or not it gets it.
+    pub memory_bytes: usize,
 }
 
 impl TargetSnapshot {
-    pub fn samples(&self) -> impl Iterator<Item = (&Series, &Value)> {
+    pub fn samples(&self) -> impl Iterator<Item = Sample<'_>> {
         self.sections.iter().flat_map(Section::samples)
+    }
+
+    /// How many of its series have a value.
+    pub fn series_count(&self) -> usize {
+        self.sections.iter().map(Section::series_count).sum()
+    }
+
+    /// The memory that it keeps in use if it outlives its target.
+    pub fn heap_bytes(&self) -> usize {
+        const IDENTITY_AND_STATUS: usize = 1024;
+        IDENTITY_AND_STATUS + self.sections.iter().map(Section::heap_bytes).sum::<usize>()
     }
 }
 
@@ -153,6 +84,7 @@ pub struct Snapshot {
     /// Reads of a region that have failed since the daemon started.
     pub read_failures: u64,
     pub matches: Matches,
+    pub memory: MemoryUse,
     /// Whether a format that has native histograms should use them.
     pub native_histograms: bool,
     pub semconv_mappings: Arc<[Arc<SemconvMapping>]>,
@@ -168,6 +100,17 @@ impl Snapshot {
             |it: &&SemconvMapping| info.source.split(',').any(|source| source == it.source);
         self.semconv_mappings.iter().map(|it| &**it).filter(is_its)
     }
+}
+
+/// How `limits.memory` is used.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct MemoryUse {
+    pub limit: usize,
+    /// What the targets that are served are estimated to need, and the most that they may.
+    pub of_targets: usize,
+    pub limit_of_targets: usize,
+    /// How many targets have given way to `limits.series`, and to `limits.memory`.
+    pub limited_targets: [usize; 2],
 }
 
 /// How much each table of the configuration matches.

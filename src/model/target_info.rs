@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::Labels;
+use super::{Labels, render_labels};
 
 /// The pod, container and systemd unit of a process, as far as the host can tell.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -87,7 +87,20 @@ pub struct Identity {
     pub id: String,
     /// The labels that every series of the target carries.
     pub labels: Labels,
+    /// The same labels in the form of `LabelText`.
+    pub rendered_labels: String,
     pub info: TargetInfo,
+}
+
+impl Identity {
+    pub fn new(id: String, labels: Labels, info: TargetInfo) -> Self {
+        Self {
+            id,
+            rendered_labels: render_labels(&labels),
+            labels,
+            info,
+        }
+    }
 }
 
 /// A label that operators can choose to identify targets by.

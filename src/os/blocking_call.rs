@@ -40,6 +40,11 @@ impl<T: Send + 'static> BlockingCall<T> {
         self.job.as_ref()?.wait(timeout, None);
         self.take()
     }
+
+    /// Whether a call has been started whose answer has not been taken.
+    pub fn is_pending(&self) -> bool {
+        self.job.is_some()
+    }
 }
 
 impl<T> Default for BlockingCall<T> {

@@ -4,6 +4,9 @@ use std::path::PathBuf;
 
 use super::Process;
 
+/// Each argument takes at least 24 bytes here, and only one in the process.
+const MAX_ARGUMENTS: usize = 20_000;
+
 pub struct CommandLine {
     /// The file name of the program that runs.
     pub executable: String,
@@ -22,7 +25,7 @@ impl CommandLine {
             executable,
             path,
             called: words.next().unwrap_or_default(),
-            arguments: words.collect(),
+            arguments: words.take(MAX_ARGUMENTS).collect(),
         }
     }
 }

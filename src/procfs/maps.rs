@@ -43,15 +43,21 @@ pub struct Maps {
 }
 
 impl Process {
-    pub fn maps(&self) -> io::Result<Maps> {
+    /// Keeps only the shared files whose paths are `wanted`, so that a process with very many mappings
+    /// costs little memory.
+    pub fn maps(&self, wanted: impl Fn(&Path) -> bool) -> io::Result<Maps> {
+        const MAX_SHARED: usize = 1024;
+        const MAX_CODE: usize = 8192;
         let mut maps = Maps::default();
         self.each_mapped_file(|line| {
             let path = Path::new(OsStr::from_bytes(line.path));
             if line.permissions == "rw-s" || line.permissions == "rwxs" {
-                if maps.shared.last().is_none_or(|last| last.id != line.id) {
+                let is_new = maps.shared.last().is_none_or(|last| last.id != line.id);
+                if is_new && maps.shared.len() < MAX_SHARED && wanted(path) {
                     maps.shared.push(line.into_shared_file());
                 }
             } else if line.permissions.contains('x')
+                && maps.code.len() < MAX_CODE
                 && let Some(name) = path.file_name()
             {
                 maps.code.insert(name.to_string_lossy().into_owned());

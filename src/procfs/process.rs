@@ -79,8 +79,8 @@ impl Process {
     }
 
     pub(super) fn read_text(&self, name: &str) -> io::Result<String> {
-        // This is above what the kernel allows for arguments and environment together.
-        const LIMIT: u64 = 8 << 20;
+        // This is what the kernel allows by default for arguments and environment together.
+        const LIMIT: u64 = 2 << 20;
         let mut bytes = Vec::with_capacity(4096);
         self.open_file(name)?.take(LIMIT).read_to_end(&mut bytes)?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())

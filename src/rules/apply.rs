@@ -1,19 +1,21 @@
-//! Applies the `[[rule]]` tables to a schema. This happens when the schema or the rules change, and
-//! not on each read.
+//! Applies the `[[rule]]` tables to a list of series, when the list or the rules change.
+//!
+//! The rules run once for each definition, and not for each series. Only a rule with `with_labels` or
+//! `count` can treat two series of one definition differently. There the definition's path through the
+//! rules forks into branches, and each series follows its own.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use regex_lite::Captures;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::rule::{Action, Rule};
+use super::edit::{Edited, RULE_ORIGIN};
+use super::rule::Rule;
+use crate::memory::AllocationGuard;
 use crate::model::{
-    Computation, Family, Kind, Problem, RawCounter, RawSeries, Reason, Schema, SeriesDefinition,
-    SumCount, SumCountSpec, TargetInfo, Unit, formula, label, names,
+    CounterId, LabelText, ListedSeries, Problem, RawCounter, Reason, SeriesList, TargetInfo,
+    keyed_hash, names, render_label, series_id,
 };
-
-/// The origin of every family that a rule has named, so that its series stay together.
-pub const RULE_ORIGIN: &str = "~rule";
 
 /// The rules that apply to one target.
 #[derive(Clone, Default, PartialEq)]
@@ -22,26 +24,13 @@ pub struct RuleSet {
     indexes: Vec<usize>,
 }
 
-pub struct RuledSchema {
-    pub schema: Arc<Schema>,
+pub struct Ruled {
+    pub series: Arc<SeriesList>,
     /// The index of each rule, and how many series it matched.
     pub matches: Vec<(usize, usize)>,
-}
-
-/// A series, or a raw counter that a rule may turn into a series.
-struct Item<'a> {
-    definition: SeriesDefinition,
-    raw: Option<&'a RawCounter>,
-    visibility: Visibility,
-    /// The index of the last rule that changed its name, type or labels.
-    named_by: Option<usize>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Visibility {
-    Spare,
-    Exported,
-    Dropped,
+    pub problems: Vec<Problem>,
+    /// Whether a series now reads the counters of another, so that none may be taken out of the row.
+    pub has_joins: bool,
 }
 
 impl RuleSet {
@@ -53,250 +42,298 @@ impl RuleSet {
         }
     }
 
-    pub fn apply(&self, schema: &Arc<Schema>) -> RuledSchema {
-        if self.indexes.is_empty() {
-            return RuledSchema {
-                schema: Arc::clone(schema),
-                matches: Vec::new(),
-            };
-        }
-        let mut items = items(schema);
-        let mut matches = Vec::with_capacity(self.indexes.len());
-        for &index in &self.indexes {
-            let mut matched = 0;
-            for item in &mut items {
-                if item.apply_rule(index, &self.all[index], schema).is_some() {
-                    matched += 1;
-                }
-            }
-            matches.push((index, matched));
-        }
-        items.retain(|item| item.visibility == Visibility::Exported);
-        let mut problems = schema.problems.clone();
-        let schema = Schema {
-            info: schema.info.clone(),
-            life: schema.life,
-            series: drop_conflicts(items, &mut problems),
-            raw: Vec::new(),
-            activity: schema.activity.clone(),
-            problems,
-        };
-        RuledSchema {
-            schema: Arc::new(schema),
-            matches,
-        }
-    }
-}
-
-fn items(schema: &Schema) -> Vec<Item<'_>> {
-    let item = |definition: &SeriesDefinition, raw, visibility| Item {
-        definition: definition.clone(),
-        raw,
-        visibility,
-        named_by: None,
-    };
-    let series = schema.series.iter();
-    let mut items: Vec<_> = series
-        .map(|it| item(it, None, Visibility::Exported))
-        .collect();
-    for raw in &schema.raw {
-        match &raw.series {
-            RawSeries::Own(index) => items[*index].raw = Some(raw),
-            RawSeries::Spare(definition) => {
-                items.push(item(definition, Some(raw), Visibility::Spare))
-            }
-        }
-    }
-    items
-}
-
-impl Item<'_> {
-    /// Applies one rule. Returns `None`, with nothing changed, if it does not match or cannot
-    /// apply.
-    fn apply_rule(&mut self, index: usize, rule: &Rule, schema: &Schema) -> Option<()> {
-        let table = &rule.table;
-        let name = match rule.is_for_raw {
-            true => self.raw?.name.clone(),
-            false if self.visibility == Visibility::Spare => return None,
-            false => self.definition.family.full_name(),
-        };
-        let captures = rule.pattern.captures(&name)?;
-        let find_label = |name: &String| self.definition.labels.iter().find(|it| it.0 == **name);
-        let mut conditions = table.with_labels.iter();
-        if !conditions
-            .all(|(name, pattern)| pattern.matches(find_label(name).map_or("", |it| &it.1)))
-        {
-            return None;
-        }
-
-        let mut definition = self.definition.clone();
-        let kind = self.change_computation(&mut definition, rule, &captures, schema)?;
-        name_and_label(&mut definition, kind, rule, &captures);
-        let before = std::mem::replace(&mut self.definition, definition);
-        if table.name.is_some() || kind != before.family.kind() || !table.labels.is_empty() {
-            self.named_by = Some(index);
-        }
-        self.visibility = match (table.action, rule.is_for_raw) {
-            (Some(Action::Drop), _) if self.visibility == Visibility::Spare => Visibility::Spare,
-            (Some(Action::Drop), _) => Visibility::Dropped,
-            (Some(Action::Export), _) | (None, true) => Visibility::Exported,
-            (None, false) => self.visibility,
-        };
-        Some(())
-    }
-
-    /// Changes how the value is computed, and returns the series' resulting kind.
-    fn change_computation(
+    pub fn apply(
         &self,
-        definition: &mut SeriesDefinition,
-        rule: &Rule,
-        captures: &Captures<'_>,
-        schema: &Schema,
-    ) -> Option<Kind> {
-        let table = &rule.table;
-        let mut kind = definition.family.kind();
-        if let Some(count) = &table.count {
-            let name = count.expand(captures, "", str::to_owned);
-            // Each instance has a counter of that name, so the labels must match too.
-            let labels = |raw: &'_ RawCounter| match &raw.series {
-                RawSeries::Own(index) => schema.series[*index].labels.clone(),
-                RawSeries::Spare(definition) => definition.labels.clone(),
+        list: &Arc<SeriesList>,
+        guard: &mut AllocationGuard,
+    ) -> Result<Ruled, Problem> {
+        let mut ruled = Ruled {
+            series: Arc::clone(list),
+            matches: self.indexes.iter().map(|&index| (index, 0)).collect(),
+            problems: Vec::new(),
+            has_joins: false,
+        };
+        if self.indexes.is_empty() {
+            return Ok(ruled);
+        }
+        let mut tree = Tree {
+            rules: self,
+            list,
+            branches: Vec::new(),
+            forks: FxHashMap::default(),
+            by_raw_name: None,
+        };
+        for definition in &list.definitions {
+            tree.add_branch(Edited::new(definition), 0, Vec::new(), guard)?;
+        }
+        guard.allow(32 * list.len())?;
+        let mut ends = Vec::with_capacity(list.len());
+        for series in list.iter() {
+            ends.push(tree.follow(series, guard)?);
+        }
+        for branch in &tree.branches {
+            for &position in &branch.matched {
+                ruled.matches[position].1 += branch.series;
+            }
+        }
+        if ruled.matches.iter().any(|it| it.1 > 0) {
+            ruled.has_joins = tree
+                .branches
+                .iter()
+                .any(|it| it.edited.joined_with.is_some());
+            let mut series = tree.collect(&ends, &mut ruled.problems, guard)?;
+            let rules = Vec::from_iter(self.indexes.iter().map(|&it| self.all[it].hash));
+            // The source's whole list is hashed, since a joined counter need not be in the new one.
+            series.closure_hash = list.content_hash().map(|it| keyed_hash((it, rules)));
+            ruled.series = Arc::new(series);
+        }
+        Ok(ruled)
+    }
+}
+
+/// The paths of the definitions through the rules. The first branches are those of the definitions.
+struct Tree<'a> {
+    rules: &'a RuleSet,
+    list: &'a SeriesList,
+    branches: Vec<Branch>,
+    /// The branch that follows another, by what the rule at its end found in a series.
+    forks: FxHashMap<(usize, Finding), usize>,
+    /// The index of each series that is a raw counter, by its name and labels.
+    by_raw_name: Option<HashMap<(&'a str, LabelText<'a>), usize>>,
+}
+
+/// A stretch of rules that treat all its series alike.
+struct Branch {
+    edited: Edited,
+    /// The positions of the rules that matched, and how many series came this way.
+    matched: Vec<usize>,
+    series: usize,
+    /// The position of the rule at which it forks, and the name that this rule's `count` gives.
+    fork: Option<(usize, Option<String>)>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Finding {
+    NoMatch,
+    Match,
+    /// The cells of the counter of operations, counted from the series' own first counter.
+    Count(Vec<CounterId>),
+}
+
+impl<'a> Tree<'a> {
+    fn rule(&self, position: usize) -> (usize, &'a Rule) {
+        let index = self.rules.indexes[position];
+        (index, &self.rules.all[index])
+    }
+
+    /// Applies the rules from position `first` on, up to one that must look at each series.
+    fn add_branch(
+        &mut self,
+        mut edited: Edited,
+        first: usize,
+        mut matched: Vec<usize>,
+        guard: &mut AllocationGuard,
+    ) -> Result<usize, Problem> {
+        let (mut fork, mut full_name) = (None, edited.definition.family.full_name());
+        for position in first..self.rules.indexes.len() {
+            let (index, rule) = self.rule(position);
+            let raw = edited.definition.raw.clone();
+            let name = name_to_match(rule, &edited, raw.as_deref(), &full_name);
+            let Some(captures) = name.and_then(|it| rule.pattern.captures(it)) else {
+                continue;
             };
-            let (total, mut raw) = (self.raw?, schema.raw.iter());
-            let count = raw.find(|raw| raw.name == name && labels(raw) == labels(total))?;
-            make_histogram(definition, total, count);
-            kind = Kind::Histogram;
-        } else if let Some(wanted) = table.kind.map(Kind::from) {
-            match (kind, wanted, self.raw) {
-                (Kind::Histogram | Kind::Info, ..) => return None,
-                (Kind::Gauge, Kind::Counter, Some(raw)) => make_counter(definition, raw),
-                _ => {}
+            if rule.table.count.is_some() || !rule.table.with_labels.is_empty() {
+                let count = rule.table.count.as_ref();
+                fork = Some((
+                    position,
+                    count.map(|it| it.expand(&captures, "", str::to_owned)),
+                ));
+                break;
             }
-            kind = wanted;
-        }
-        if let Some(factor) = table.scale {
-            definition.scale = (kind != Kind::Info).then(|| definition.scale.times(factor.0))?;
-        }
-        match (&table.buckets, &mut definition.computation) {
-            (None, _) => {}
-            (Some(buckets), Computation::SumCount(computation)) => {
-                computation.buckets = Some(buckets.clone())
+            if edited.apply(index, rule, &captures, None) {
+                matched.push(position);
+                full_name = edited.definition.family.full_name();
             }
-            (Some(_), _) => return None,
         }
-        Some(kind)
+        let of_labels: usize = edited
+            .labels
+            .iter()
+            .map(|it| 96 + it.0.len() + it.1.len())
+            .sum();
+        guard.allow(edited.definition.heap_bytes() + of_labels + 8 * matched.len())?;
+        self.branches.push(Branch {
+            edited,
+            matched,
+            series: 0,
+            fork,
+        });
+        Ok(self.branches.len() - 1)
     }
-}
 
-fn make_histogram(definition: &mut SeriesDefinition, total: &RawCounter, count: &RawCounter) {
-    let (totals, counts) = (total.cells.clone(), count.cells.clone());
-    definition.watched = [&totals[..], &counts[..]].concat();
-    definition.id ^= names::stable_hash([count.name.as_str()]);
-    let has_values = !totals.is_empty() && !counts.is_empty();
-    definition.computation = Computation::SumCount(SumCountSpec {
-        probe: Arc::new(move |row| {
-            has_values.then_some(SumCount::new(row.sum(&totals)?, row.sum(&counts)?))
-        }),
-        is_time: definition.family.stem_and_unit().1 == Some(Unit::Seconds),
-        may_be_zero: true,
-        is_whole_life: true,
-        buckets: None,
-    });
-}
-
-/// A gauge that is retyped as a counter must sum all its cells, and be polled so that resets are
-/// seen.
-fn make_counter(definition: &mut SeriesDefinition, raw: &RawCounter) {
-    definition.watched.clone_from(&raw.cells);
-    if raw.cells.len() > 1 {
-        let cells = raw.cells.clone();
-        definition.computation = Computation::Formula(formula(move |row| row.sum(&cells)));
-    }
-}
-
-fn name_and_label(
-    definition: &mut SeriesDefinition,
-    kind: Kind,
-    rule: &Rule,
-    captures: &Captures<'_>,
-) {
-    let (table, before) = (&rule.table, &definition.family);
-    let unit = before.stem_and_unit().1.map_or("", Unit::suffix);
-    let template = table.name.as_ref().map(|name| &name.0);
-    let name = template.map(|it| it.expand(captures, unit, names::split_words));
-    let help = match (&table.help, template) {
-        (Some(help), _) => help.expand(captures, unit, str::to_owned),
-        // Several series share the new family, so the help of any one would mislead.
-        (None, Some(name))
-            if name.is_constant() && table.labels.values().any(|it| !it.is_constant()) =>
-        {
-            format!("From each {rule}")
-        }
-        (None, _) => before.help().into(),
-    };
-    if name.is_some() || kind != before.kind() {
-        let origin = if name.is_some() || before.origin().is_empty() {
-            RULE_ORIGIN
-        } else {
-            before.origin()
-        };
-        let name = name.as_deref().unwrap_or(before.name());
-        let stem = match kind {
-            Kind::Counter => name.strip_suffix("_total"),
-            Kind::Info => name.strip_suffix("_info"),
-            Kind::Gauge | Kind::Histogram => None,
-        };
-        definition.family = Family::foreign(kind, stem.unwrap_or(name), &help, origin);
-    } else if table.help.is_some() {
-        definition.family = Family::foreign(kind, before.name(), &help, before.origin());
-    }
-    for (name, value) in &table.labels {
-        let value = value.expand(captures, unit, str::to_owned);
-        definition.labels.retain(|(other, _)| *other != name.0);
-        if !value.is_empty() {
-            definition.labels.push(label(name.0.clone(), value));
-        }
-    }
-}
-
-/// Leaves out each series to which a rule gave a reserved name, or the name and labels of another
-/// series, and reports the rule.
-fn drop_conflicts(mut items: Vec<Item<'_>>, problems: &mut Vec<Problem>) -> Vec<SeriesDefinition> {
-    items.sort_by_key(|item| item.named_by);
-    let mut families = HashMap::new();
-    let (mut seen, mut reported) = (HashSet::new(), HashSet::new());
-    let mut series = Vec::with_capacity(items.len());
-    for Item {
-        mut definition,
-        named_by,
-        ..
-    } in items
-    {
-        let name = definition.family.full_name();
-        let first = families.entry((name.clone(), definition.family.kind()));
-        let first = first.or_insert_with(|| definition.family.clone());
-        if definition.family.origin() == RULE_ORIGIN {
-            definition.family = first.clone();
-        }
-        let is_new = seen.insert(definition.key());
-        let conflict = match named_by {
-            Some(_) if names::is_reserved(&name) => "a name that is the exporter's own",
-            Some(_) if !is_new => "the name and labels of another",
-            _ => {
-                series.push(definition);
+    /// Returns the branch in which `series` ends.
+    fn follow(
+        &mut self,
+        series: ListedSeries<'a>,
+        guard: &mut AllocationGuard,
+    ) -> Result<usize, Problem> {
+        let mut branch = series.definition;
+        loop {
+            self.branches[branch].series += 1;
+            let Some((position, count_name)) = self.branches[branch].fork.clone() else {
+                return Ok(branch);
+            };
+            let (index, rule) = self.rule(position);
+            let edited = &self.branches[branch].edited;
+            let has_labels = rule.table.with_labels.iter().all(|(name, pattern)| {
+                match edited.labels.iter().find(|it| it.0 == *name) {
+                    Some((_, value)) => pattern.matches(value),
+                    None => pattern.matches(&series.labels.get(name).unwrap_or_default()),
+                }
+            });
+            let finding = match &count_name {
+                _ if !has_labels => Finding::NoMatch,
+                Some(name) => self
+                    .find_count(name, series)
+                    .map_or(Finding::NoMatch, Finding::Count),
+                None => Finding::Match,
+            };
+            let key = (branch, finding);
+            if let Some(&next) = self.forks.get(&key) {
+                branch = next;
                 continue;
             }
-        };
-        let number = named_by.map_or(0, |index| index + 1);
-        if reported.insert(number) {
-            problems.push(Problem::new(
-                Reason::RuleConflict,
-                format!(
-                    "[[rule]] number {number} gives a series {conflict}, {name}, so it is left out"
-                ),
-                "put a capture in the rule's name or labels, or narrow its pattern",
-            ));
+            let (mut edited, mut matched) = (self.branches[branch].edited.clone(), Vec::new());
+            let (raw, full_name) = (
+                edited.definition.raw.clone(),
+                edited.definition.family.full_name(),
+            );
+            let count = match (&key.1, count_name) {
+                (Finding::Count(cells), Some(name)) => Some(RawCounter {
+                    name,
+                    cells: cells.clone(),
+                }),
+                _ => None,
+            };
+            if key.1 != Finding::NoMatch
+                && let Some(name) = name_to_match(rule, &edited, raw.as_deref(), &full_name)
+                && let Some(captures) = rule.pattern.captures(name)
+                && edited.apply(index, rule, &captures, count.as_ref())
+            {
+                matched.push(position);
+            }
+            branch = self.add_branch(edited, position + 1, matched, guard)?;
+            self.forks.insert(key, branch);
         }
     }
-    series
+
+    /// Each instance of a category has a counter of that name, so the labels must match too.
+    fn find_count(&mut self, name: &str, total: ListedSeries<'a>) -> Option<Vec<CounterId>> {
+        let list = self.list;
+        let by_raw_name = self.by_raw_name.get_or_insert_with(|| {
+            let mut by_raw_name = HashMap::new();
+            for (index, series) in list.iter().enumerate() {
+                if let Some(raw) = &list.definitions[series.definition].raw {
+                    by_raw_name
+                        .entry((raw.name.as_str(), series.labels))
+                        .or_insert(index);
+                }
+            }
+            by_raw_name
+        });
+        let count = list.get(*by_raw_name.get(&(name, total.labels))?);
+        let offset = count.first_counter.wrapping_sub(total.first_counter);
+        let cells = list.definitions[count.definition]
+            .raw
+            .as_ref()?
+            .cells
+            .iter();
+        Some(
+            cells
+                .map(|it| CounterId(it.0.wrapping_add(offset)))
+                .collect(),
+        )
+    }
+
+    /// Lists the series that are served. It leaves out each to which a rule gave a reserved name, or
+    /// the name and labels of another series, and reports the rule.
+    fn collect(
+        &self,
+        ends: &[usize],
+        problems: &mut Vec<Problem>,
+        guard: &mut AllocationGuard,
+    ) -> Result<SeriesList, Problem> {
+        let edited = |index: usize| &self.branches[ends[index]].edited;
+        let mut order = Vec::from_iter((0..ends.len()).filter(|&it| edited(it).is_served()));
+        order.sort_by_key(|&it| edited(it).named_by);
+        let (mut list, mut labels) = (SeriesList::default(), String::new());
+        let (mut definitions, mut families) = (FxHashMap::default(), HashMap::new());
+        let (mut seen, mut reported) = (FxHashSet::default(), HashSet::new());
+        for index in order {
+            let (series, edited) = (self.list.get(index), edited(index));
+            let definition = *definitions.entry(ends[index]).or_insert_with(|| {
+                let mut definition = edited.definition.clone();
+                let family = &mut definition.family;
+                let first = families.entry((family.full_name(), family.kind()));
+                let first = first.or_insert_with(|| family.clone());
+                if family.origin() == RULE_ORIGIN {
+                    *family = first.clone();
+                }
+                list.add_definition(definition)
+            });
+            set_labels(&mut labels, series.labels, &edited.labels);
+            guard.allow(48 + labels.len())?;
+            let (family, labels) = (&list.definitions[definition].family, LabelText(&labels));
+            let is_new = seen.insert(series_id(family, labels));
+            let (rule, conflict) = match edited.named_by {
+                Some(rule) if names::is_reserved(family.name()) => {
+                    (rule, "a name that is the exporter's own")
+                }
+                Some(rule) if !is_new => (rule, "the name and labels of another"),
+                _ => {
+                    let id = series.id ^ edited.joined_with.unwrap_or(0);
+                    list.push(ListedSeries {
+                        id,
+                        definition,
+                        labels,
+                        ..series
+                    });
+                    continue;
+                }
+            };
+            if reported.insert(rule) {
+                let (number, name) = (rule + 1, family.full_name());
+                problems.push(Problem::new(
+                    Reason::RuleConflict,
+                    format!("[[rule]] number {number} gives a series {conflict}, {name}, so it is left out"),
+                    "put a capture in the rule's name or labels, or narrow its pattern",
+                ));
+            }
+        }
+        Ok(list)
+    }
+}
+
+/// A `counter` rule matches the raw counter's name, and a `series` rule that of a series that exists.
+fn name_to_match<'a>(
+    rule: &Rule,
+    edited: &Edited,
+    raw: Option<&'a RawCounter>,
+    full_name: &'a str,
+) -> Option<&'a str> {
+    match rule.is_for_raw {
+        true => Some(&raw?.name),
+        false => (!edited.definition.is_spare).then_some(full_name),
+    }
+}
+
+fn set_labels(text: &mut String, own: LabelText<'_>, edits: &[(String, String)]) {
+    text.clear();
+    for (name, value) in own.iter() {
+        if edits.iter().all(|it| it.0 != name) {
+            render_label(text, name, &value);
+        }
+    }
+    for (name, value) in edits.iter().filter(|it| !it.1.is_empty()) {
+        render_label(text, name, value);
+    }
 }

@@ -1,6 +1,7 @@
 //! The operator's `[[target]]` and `[[rule]]` tables. Nothing here does I/O.
 
 mod apply;
+mod edit;
 mod label_name;
 mod pattern;
 mod rule;
@@ -10,7 +11,8 @@ mod template;
 #[cfg(test)]
 mod tests;
 
-pub use self::apply::{RULE_ORIGIN, RuleSet, RuledSchema};
+pub use self::apply::RuleSet;
+pub use self::edit::RULE_ORIGIN;
 pub use self::rule::Rule;
 pub use self::target::{Choice, TargetRule, choose};
 

@@ -8,7 +8,7 @@ use super::label_name::{LabelName, is_name_char};
 use super::pattern::Pattern;
 use super::selector::Selector;
 use super::template::Template;
-use crate::model::{Buckets, Kind, names};
+use crate::model::{Buckets, Kind, keyed_hash, names};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "Table")]
@@ -17,6 +17,8 @@ pub struct Rule {
     /// Whether the pattern is for raw counters, and not for series.
     pub(super) is_for_raw: bool,
     pub(super) table: Table,
+    /// A keyed hash of the whole rule, so that targets under equal rules can share the result.
+    pub(super) hash: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -149,6 +151,7 @@ impl TryFrom<Table> for Rule {
             "`count` and `buckets` are for a histogram; remove them, or `type`"
         } else {
             return Ok(Self {
+                hash: keyed_hash(format!("{is_for_raw} {pattern:?} {table:?}")),
                 pattern,
                 is_for_raw,
                 table,

@@ -1,8 +1,9 @@
 use super::*;
 use crate::model::{Lookup, Reason, Row, TargetInfo, label};
 use crate::os::ForeignFile;
+use crate::series::{SeriesConfig, SeriesState};
 use crate::source::testing::Reading;
-use crate::source::{Input, Origin, ReaderOptions, Region, Sources, Writer};
+use crate::source::{Input, Origin, ParsePermit, ReaderOptions, Region, Sources, Writer};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -37,12 +38,24 @@ fn apply(capture: &str, rules: &str) -> (Reading, Vec<usize>) {
             Origin::File(Region::of_file(file, Writer::Saved)),
         ))
         .unwrap()
-        .read(&mut row)
+        .read(&mut row, &mut ParsePermit::new(true))
+        .unwrap()
         .unwrap();
     let rules = parse(&format!("rule = [{rules}]")).rule.into();
-    let resolved = RuleSet::new(&rules, &TargetInfo::default()).apply(&schema);
-    let counts = resolved.matches.iter().map(|&(_, count)| count).collect();
-    (Reading::evaluate(&resolved.schema, &row), counts)
+    let mut state = SeriesState::new(SeriesConfig {
+        rules: RuleSet::new(&rules, &TargetInfo::default()),
+        is_first_to_attach: true,
+        ..SeriesConfig::default()
+    });
+    state.adopt(schema, |_, _| false).unwrap();
+    let counts = state
+        .schema()
+        .unwrap()
+        .matches
+        .iter()
+        .map(|it| it.1)
+        .collect();
+    (Reading::evaluate_with(&mut state, &mut row), counts)
 }
 
 const G1: &str = "hotspot/jdk17-g1";

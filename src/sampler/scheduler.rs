@@ -81,7 +81,7 @@ impl Sampler {
 
     pub fn run(&self) -> ! {
         let (mut reader_states, mut tick_rings) = (PollSet::new(), PollSet::new());
-        let mut row = Row::default();
+        let (mut row, mut resting) = (Row::default(), 0);
         loop {
             let mut shared_state = self.shared_state.lock();
             shared_state.tick_counts = [reader_states.counts, tick_rings.counts];
@@ -109,11 +109,16 @@ impl Sampler {
                 tick_ring.tick(&mut row, now);
                 true
             });
-            reader_states.visit_if_due(|reader_state, change_detector, now| {
-                reader_state.poll(&mut row, now);
+            let mut now_resting = 0;
+            let has_ticked = reader_states.visit_if_due(|reader_state, change_detector, now| {
+                reader_state.poll(&mut row, now, resting.max(now_resting));
+                now_resting += usize::from(reader_state.is_resting(now));
                 *change_detector = reader_state.change_detector().cloned();
                 reader_state.is_worth_polling()
             });
+            if has_ticked {
+                resting = now_resting;
+            }
         }
     }
 }
@@ -149,11 +154,11 @@ impl<T> PollSet<T> {
         Some(self.timer.as_ref()?.next)
     }
 
-    /// `visit` returns whether the member stays.
+    /// Returns whether a tick was due. `visit` returns whether the member stays.
     fn visit_if_due(
         &mut self,
         mut visit: impl FnMut(&mut T, &mut Option<ChangeDetector>, Instant) -> bool,
-    ) {
+    ) -> bool {
         let now = Instant::now();
         let tick = self.timer.as_mut().and_then(|it| it.tick(now));
         if tick.is_some()
@@ -165,7 +170,7 @@ impl<T> PollSet<T> {
             self.members
                 .retain(|member| member.shared.strong_count() > 0);
         }
-        let Some(missed) = tick else { return };
+        let Some(missed) = tick else { return false };
         self.counts.ticks += 1;
         self.counts.missed += missed;
         self.members.retain_mut(
@@ -192,5 +197,6 @@ impl<T> PollSet<T> {
             unread = self.members.iter().filter(may_have_changed).count(),
             "finished a sampler tick"
         );
+        true
     }
 }

@@ -12,7 +12,7 @@ use crate::model::{Activity, CounterId, Number, Problem, Reason, Row, Schema, la
 use crate::os::{OpenError, panics};
 use crate::procfs::{self, Program, Threads, TooManyThreads};
 use crate::series::ReaderState;
-use crate::source::Reader;
+use crate::source::{ParsePermit, Reader};
 
 crate::model::families! {
     FAMILIES:
@@ -117,7 +117,7 @@ impl ThreadStateSampler {
         let Some(mut reader) = reader.as_ref().and_then(|it| it.try_lock()) else {
             return;
         };
-        reader.poll(row, now);
+        reader.poll(row, now, 0);
         let activity = reader.activity().cloned();
         drop(reader);
 
@@ -168,7 +168,7 @@ impl ThreadStateSampler {
 struct TickRingReader(Arc<Mutex<ThreadStateSampler>>);
 
 impl Reader for TickRingReader {
-    fn read(&mut self, row: &mut Row) -> Result<Arc<Schema>, Problem> {
+    fn read(&mut self, row: &mut Row, _: &mut ParsePermit) -> Result<Option<Arc<Schema>>, Problem> {
         let sampler = &mut *self.0.lock();
         row.clear();
         if let Some(ring) = &sampler.ring {
@@ -179,7 +179,7 @@ impl Reader for TickRingReader {
             schema.problems.extend(sampler.problem.clone());
             Arc::new(schema)
         });
-        Ok(Arc::clone(schema))
+        Ok(Some(Arc::clone(schema)))
     }
 }
 
@@ -193,7 +193,7 @@ mod tests {
         let (mut ring, mut row) = (Ring::new(&["a", "b"]), Row::default());
         (0..ticks).for_each(|tick| ring.record(usize::from(tick > 0)));
         ring.fill(&mut row);
-        let reading = Reading::evaluate(&Arc::new(ring.schema()), &row);
+        let reading = Reading::evaluate(&Arc::new(ring.schema()), &mut row);
         let shares = ["a", "b"].map(|it| reading.get(&format!("shm_vm_time_share_ratio{{{it}}}")));
         assert!(ticks == 0 || shares.iter().flatten().sum::<f64>() == 1.0);
         assert_eq!(

@@ -3,7 +3,7 @@
 //! A scrape calls [`BackgroundReader::request`], waits for the [`PendingRead`] without holding any
 //! lock, and then takes the answer.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use crate::model::{Problem, Reason, Row, Schema};
 use crate::os::thread_pool::Job;
 use crate::os::{BlockingCall, clock};
-use crate::source::{Blocking, Reader, ReaderOptions};
+use crate::source::{Blocking, ParsePermit, Reader, ReaderOptions};
 
 /// A read that finished too late for its scrape may serve the next one for this long. Otherwise a
 /// reader that is always slow would never be served. It allows scrapes two minutes apart.
@@ -19,19 +19,70 @@ const MAX_AGE: Duration = Duration::from_secs(150);
 
 pub struct BackgroundReader {
     /// Only the one call that is under way takes this lock.
-    reader: Arc<Mutex<Box<dyn Reader>>>,
+    reader: Arc<Mutex<OpenReader>>,
     blocking: Blocking,
     /// It answers `None` for maintenance.
     call: BlockingCall<Option<Answer>>,
     answer: Option<Answer>,
     /// When the latest request was made.
     requested: Instant,
+    /// What the next call must tell the reader first.
+    news: Vec<News>,
+    /// The reader's memory at the end of its last read.
+    pub heap_bytes: usize,
+}
+
+struct OpenReader {
+    reader: Box<dyn Reader>,
+    /// Its latest schema, which every answer repeats, since an answer may never be taken.
+    schema: Arc<Schema>,
+}
+
+pub enum News {
+    ForgetLayout,
+    /// The arguments of `Reader::keep_counters`, for this schema.
+    KeepCounters(Weak<Schema>, Vec<bool>, Vec<Problem>),
 }
 
 struct Answer {
     /// When the read was ordered. Its values are at least this new.
     ordered: Instant,
     outcome: Result<(Arc<Schema>, Row), Problem>,
+    permit: ParsePermit,
+    heap_bytes: usize,
+}
+
+impl OpenReader {
+    fn tell(&mut self, news: Vec<News>) {
+        for it in news {
+            match it {
+                News::ForgetLayout => self.reader.forget_layout(),
+                News::KeepCounters(schema, is_kept, why) => {
+                    if schema.as_ptr() == Arc::as_ptr(&self.schema) {
+                        self.reader.keep_counters(&is_kept, &why);
+                    }
+                }
+            }
+        }
+    }
+
+    fn read(&mut self, ordered: Instant, mut permit: ParsePermit) -> Answer {
+        let (mut row, started) = (Row::default(), clock::thread_cpu_time());
+        let outcome = self.reader.read(&mut row, &mut permit).map(|schema| {
+            if let Some(schema) = schema {
+                self.schema = schema;
+            }
+            (Arc::clone(&self.schema), row)
+        });
+        permit.background_time = clock::thread_cpu_time().saturating_sub(started);
+        let heap_bytes = self.reader.heap_bytes() + self.schema.series.heap_bytes();
+        Answer {
+            ordered,
+            outcome,
+            permit,
+            heap_bytes,
+        }
+    }
 }
 
 pub struct PendingRead {
@@ -49,31 +100,38 @@ impl PendingRead {
 impl BackgroundReader {
     pub fn new(reader: Box<dyn Reader>, blocking: Blocking) -> Self {
         Self {
-            reader: Arc::new(Mutex::new(reader)),
+            reader: Arc::new(Mutex::new(OpenReader {
+                reader,
+                schema: Arc::default(),
+            })),
             blocking,
             call: BlockingCall::default(),
             answer: None,
             requested: clock::now(),
+            news: Vec::new(),
+            heap_bytes: 0,
         }
+    }
+
+    /// The reader is told at once if it is idle, since the news may let it free memory.
+    pub fn tell(&mut self, news: News) {
+        self.news.push(news);
+        self.start(|_| None);
     }
 
     /// Asks for values that are no older than `since`. Returns `None` if they are there, and
     /// otherwise what to wait for before asking again.
-    pub fn request(&mut self, since: Instant) -> Option<PendingRead> {
+    pub fn request(&mut self, since: Instant, may_parse: bool) -> Option<PendingRead> {
         self.collect_answer();
         self.requested = since;
         let is_enough = |it: &Answer| it.ordered >= since || it.is_panic();
         if self.answer.as_ref().is_some_and(is_enough) {
             return None;
         }
-        let (reader, ordered) = (Arc::clone(&self.reader), clock::now());
-        let job = self.call.start(self.blocking.queue, move || {
-            let mut row = Row::default();
-            let outcome = reader.lock().read(&mut row).map(|schema| (schema, row));
-            Some(Answer { ordered, outcome })
-        });
+        let ordered = clock::now();
+        let job = self.start(move |reader| Some(reader.read(ordered, ParsePermit::new(may_parse))));
         Some(PendingRead {
-            job: Arc::clone(job),
+            job,
             timeout: self.blocking.timeout,
         })
     }
@@ -82,6 +140,7 @@ impl BackgroundReader {
     pub fn take(
         &mut self,
         row: &mut Row,
+        permit: &mut ParsePermit,
         doubt: &mut Option<Problem>,
     ) -> Result<Arc<Schema>, Problem> {
         let timeout = self.blocking.timeout;
@@ -92,7 +151,12 @@ impl BackgroundReader {
         };
         let answer = self.answer.take();
         let answer = answer.filter(|it| clock::since(it.ordered) < MAX_AGE);
-        let Answer { ordered, outcome } = answer.ok_or_else(|| too_slow(""))?;
+        let answer = answer.ok_or_else(|| too_slow(""))?;
+        let Answer {
+            ordered, outcome, ..
+        } = answer;
+        permit.add(answer.permit);
+        self.heap_bytes = answer.heap_bytes;
         let schema;
         (schema, *row) = outcome?;
         if ordered < self.requested {
@@ -104,20 +168,40 @@ impl BackgroundReader {
     pub fn maintain(&mut self, options: &ReaderOptions) {
         self.collect_answer();
         if self.blocking.needs_maintenance {
-            let (reader, options) = (Arc::clone(&self.reader), options.clone());
-            self.call.start(self.blocking.queue, move || {
-                reader.lock().maintain(&options);
+            let options = options.clone();
+            self.start(move |it| {
+                it.reader.maintain(&options);
                 None
             });
         }
+    }
+
+    fn start(
+        &mut self,
+        work: impl FnOnce(&mut OpenReader) -> Option<Answer> + Send + 'static,
+    ) -> Arc<Job> {
+        let reader = Arc::clone(&self.reader);
+        let news = match self.call.is_pending() {
+            true => Vec::new(),
+            false => std::mem::take(&mut self.news),
+        };
+        Arc::clone(self.call.start(self.blocking.queue, move || {
+            let mut reader = reader.lock();
+            reader.tell(news);
+            work(&mut reader)
+        }))
     }
 
     fn collect_answer(&mut self) {
         match self.call.take() {
             Some(Ok(Some(answer))) => self.answer = Some(answer),
             Some(Err(panic)) => {
-                let (ordered, outcome) = (clock::now(), Err(panic));
-                self.answer = Some(Answer { ordered, outcome });
+                self.answer = Some(Answer {
+                    ordered: clock::now(),
+                    outcome: Err(panic),
+                    permit: ParsePermit::default(),
+                    heap_bytes: 0,
+                });
             }
             Some(Ok(None)) | None => {}
         }

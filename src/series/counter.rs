@@ -9,8 +9,8 @@ pub struct Counter<T, const N: usize> {
     highest: [T; N],
     /// Whether the previous read was below half of `highest`.
     has_dropped: bool,
-    /// The Unix time of the last reset.
-    pub reset_at: Option<f64>,
+    /// The Unix time of the last reset, or 0 if there has been none.
+    reset_at: f64,
 }
 
 #[derive(Debug, PartialEq)]
@@ -43,7 +43,7 @@ impl<T: Amount, const N: usize> Default for Counter<T, N> {
         Self {
             highest: [T::default(); N],
             has_dropped: false,
-            reset_at: None,
+            reset_at: 0.0,
         }
     }
 }
@@ -54,7 +54,8 @@ impl<T: Amount, const N: usize> Counter<T, N> {
         let has_dropped = (0..N).any(|part| read[part].is_below_half_of(self.highest[part]));
         let had_dropped = std::mem::take(&mut self.has_dropped);
         if has_dropped && had_dropped {
-            (self.highest, self.reset_at) = (read, Some(crate::os::clock::unix_seconds()));
+            self.highest = read;
+            self.note_reset();
             return Trend::Reset(read);
         }
         if has_dropped {
@@ -67,6 +68,15 @@ impl<T: Amount, const N: usize> Counter<T, N> {
             }
         }
         Trend::Continues(self.highest)
+    }
+
+    pub fn note_reset(&mut self) {
+        self.reset_at = crate::os::clock::unix_seconds();
+    }
+
+    /// The Unix time of the last reset.
+    pub fn reset_at(&self) -> Option<f64> {
+        (self.reset_at > 0.0).then_some(self.reset_at)
     }
 
     pub fn is_in_doubt(&self) -> bool {

@@ -6,18 +6,20 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::background_reader::{BackgroundReader, PendingRead};
-use super::series_state::{Reading, SeriesConfig, SeriesState};
+use super::background_reader::{BackgroundReader, News, PendingRead};
+use super::compiled_schema::{CompiledSchema, SeriesConfig};
+use super::series_state::{Reading, SeriesState};
 use crate::memory::ChangeDetector;
-use crate::model::{Activity, Problem, Row};
+use crate::model::{Activity, Problem, Row, Schema};
 use crate::os::clock::thread_cpu_time;
 use crate::os::panics;
-use crate::rules::RuledSchema;
-use crate::source::{Reader, ReaderOptions};
+use crate::source::{ParsePermit, Reader, ReaderOptions};
 
-/// After a poll that read, the sampler skips the reader for this many times the read's cost. So a
-/// region whose layout keeps changing takes 2 % of the sampler's time, and not all of it.
-const REST_FACTOR: u32 = 50;
+/// After a poll that read, the sampler skips the reader for at least this many times the read's cost.
+/// So one busy region takes at most 2 % of a core.
+const MIN_REST_FACTOR: usize = 50;
+/// When many rest, each rests longer, so that together they take at most 5 %.
+const REST_FACTOR_PER_READER: usize = 20;
 const REST_AFTER_FAILURE: Duration = Duration::from_millis(250);
 /// A read is repeated if a watched cell moved during it, but a busy writer never stands still.
 const ATTEMPTS: usize = 3;
@@ -76,6 +78,24 @@ impl ReaderState {
     pub fn configure(&mut self, config: &SeriesConfig) {
         self.series.configure(config);
         self.wants_a_read = true;
+        // The reader's schema was not kept, and the new configuration may serve other parts of it.
+        match &mut self.loader {
+            Loader::Direct(reader) => reader.forget_layout(),
+            Loader::Background(reader) => reader.tell(News::ForgetLayout),
+        }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        let of_reader = match &self.loader {
+            Loader::Direct(reader) => reader.heap_bytes(),
+            Loader::Background(reader) => reader.heap_bytes,
+        };
+        // The sampler has a copy of the detector.
+        let of_detector = self
+            .change_detector
+            .as_ref()
+            .map_or(0, |it| 2 * it.heap_bytes());
+        of_reader + of_detector + self.series.heap_bytes()
     }
 
     pub fn may_block(&self) -> bool {
@@ -83,9 +103,9 @@ impl ReaderState {
     }
 
     /// For a reader that may block, starts a read unless one has been made since `since`.
-    pub fn request(&mut self, since: Instant) -> Option<PendingRead> {
+    pub fn request(&mut self, since: Instant, may_parse: bool) -> Option<PendingRead> {
         match &mut self.loader {
-            Loader::Background(reader) => reader.request(since),
+            Loader::Background(reader) => reader.request(since, may_parse),
             Loader::Direct(_) => None,
         }
     }
@@ -97,18 +117,18 @@ impl ReaderState {
     }
 
     /// Computes every series. It never blocks: a reader that may block gives what it has got.
-    pub fn read(&mut self, row: &mut Row) -> Result<Reading, Problem> {
+    pub fn read(&mut self, row: &mut Row, permit: &mut ParsePermit) -> Result<Reading, Problem> {
         self.catching_panics(|this| {
-            let doubt = this.load(row)?;
+            let doubt = this.load(row, permit)?;
             let mut reading = this.series.evaluate(row);
             reading.problems.extend(doubt);
-            this.wants_a_read = this.series.wants_a_read();
+            this.wants_a_read = reading.wants_a_read;
             Ok(reading)
         })
     }
 
     /// The series of the last read that succeeded under the current configuration.
-    pub fn schema(&self) -> Option<&Arc<RuledSchema>> {
+    pub fn schema(&self) -> Option<&Arc<CompiledSchema>> {
         self.series.schema()
     }
 
@@ -126,21 +146,29 @@ impl ReaderState {
         self.change_detector.as_ref().filter(|_| !self.wants_a_read)
     }
 
-    /// Advances the watched series for the sampler. It reads only if something has changed.
-    pub fn poll(&mut self, row: &mut Row, now: Instant) {
+    /// Advances the watched series for the sampler. It reads only if something has changed, and never
+    /// parses a large layout. `resting` is how many readers are resting after a poll.
+    pub fn poll(&mut self, row: &mut Row, now: Instant, resting: usize) {
         let is_unchanged = self.change_detector().is_some_and(|it| !it.has_changed());
-        if is_unchanged || self.rests_until.is_some_and(|end| now < end) || self.may_block() {
+        if is_unchanged || self.is_resting(now) || self.may_block() {
             return;
         }
         let started = thread_cpu_time();
         let outcome = self.catching_panics(|this| {
-            this.load(row)?;
+            this.load(row, &mut ParsePermit::new(false))?;
             this.wants_a_read = this.series.advance_watched(row);
             Ok(())
         });
         let least_rest = outcome.map_or(REST_AFTER_FAILURE, |()| Duration::ZERO);
         let cost = thread_cpu_time().saturating_sub(started);
-        self.rests_until = Some(now + least_rest.max(cost * REST_FACTOR));
+        let factor = MIN_REST_FACTOR.max(REST_FACTOR_PER_READER * resting) as f64;
+        // The jitter keeps the busy readers from all being due at one tick.
+        let rest = cost.mul_f64(factor * (0.75 + fastrand::f64() / 2.0));
+        self.rests_until = Some(now + least_rest.max(rest));
+    }
+
+    pub fn is_resting(&self, now: Instant) -> bool {
+        self.rests_until.is_some_and(|end| now < end)
     }
 
     /// How to tell the runtime's state, and whether it was paused at the last read.
@@ -166,12 +194,21 @@ impl ReaderState {
     }
 
     /// Fills `row`. Returns a problem if the values are in doubt.
-    fn load(&mut self, row: &mut Row) -> Result<Option<Problem>, Problem> {
+    fn load(
+        &mut self,
+        row: &mut Row,
+        permit: &mut ParsePermit,
+    ) -> Result<Option<Problem>, Problem> {
         let reader = match &mut self.loader {
             Loader::Direct(reader) => reader,
             Loader::Background(reader) => {
                 let mut doubt = None;
-                self.series.adopt(&reader.take(row, &mut doubt)?);
+                let schema = reader.take(row, permit, &mut doubt)?;
+                let source = Arc::downgrade(&schema);
+                self.series.adopt(schema, |is_kept, why| {
+                    reader.tell(News::KeepCounters(source, is_kept.into(), why.into()));
+                    false
+                })?;
                 return Ok(doubt);
             }
         };
@@ -180,8 +217,10 @@ impl ReaderState {
             if let Some(change_detector) = &mut self.change_detector {
                 change_detector.set();
             }
-            let schema = reader.read(row)?;
-            if self.series.adopt(&schema) {
+            if let Some(schema) = reader.read(row, permit)?
+                && adopt(&mut self.series, schema, &mut **reader, row)?
+                && let Some(schema) = self.series.schema()
+            {
                 let has_tick_ring = self.series.config().settings.tick_ring;
                 let activity = schema.activity.as_ref().filter(|_| has_tick_ring);
                 let mut watched: Vec<_> = self.series.watched().collect();
@@ -199,4 +238,21 @@ impl ReaderState {
         }
         Ok(None)
     }
+}
+
+/// Adopts a schema, and takes the counters that are not served out of the reader and out of `row`.
+fn adopt(
+    series: &mut SeriesState,
+    schema: Arc<Schema>,
+    reader: &mut dyn Reader,
+    row: &mut Row,
+) -> Result<bool, Problem> {
+    let outcome = series.adopt(schema, |is_kept, why| {
+        let has_shrunk = reader.keep_counters(is_kept, why);
+        let mut is_kept = is_kept.iter();
+        row.numbers
+            .retain(|_| !has_shrunk || is_kept.next() != Some(&false));
+        has_shrunk
+    });
+    outcome.inspect_err(|_| reader.forget_layout())
 }

@@ -3,107 +3,111 @@
 //! When the layout or the rules change, the rules are applied again. State is keyed by a series'
 //! original name and labels, so neither a new layout nor a rename resets it.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-use super::SamplerSettings;
-use super::counter::{Counter, Trend};
+use rustc_hash::FxHashMap;
+
+use super::compiled_schema::{CompiledSchema, SeriesConfig};
 use super::histogram_estimator::{EstimatorConfig, HistogramEstimator};
-use crate::model::{
-    Computation, CounterId, FormulaState, Kind, Number, Problem, Reason, Row, Schema,
-    SeriesDefinition, Value,
-};
+use super::value_state::{ValueState, is_valid};
+use crate::memory::AllocationGuard;
+use crate::model::{Computation, CounterId, Definition, Problem, Reason, Row, Schema, Values};
 use crate::os::clock::unix_seconds;
-use crate::rules::{RuleSet, RuledSchema};
-
-/// The configuration, as it applies to one target.
-#[derive(Clone, Default, PartialEq)]
-pub struct SeriesConfig {
-    pub settings: Arc<SamplerSettings>,
-    pub rules: RuleSet,
-    /// Whether it is certain that no earlier run of the daemon has exported this target.
-    pub is_first_to_attach: bool,
-}
 
 /// The values of one read.
 pub struct Reading {
-    /// One value for each series of the schema after the rules.
-    pub values: Vec<Option<Value>>,
-    /// In order, the index and the Unix time of each total that began later than its producer.
-    pub starts: Vec<(usize, f64)>,
-    /// When the daemon began to read, in Unix time.
-    pub attached: f64,
+    /// One value for each series of the compiled schema.
+    pub values: Values,
     pub problems: Vec<Problem>,
+    /// Whether a watched series needs another read even if nothing changes.
+    pub wants_a_read: bool,
 }
 
 pub struct SeriesState {
     config: SeriesConfig,
-    /// The reader's schema, unless the config has changed since.
-    source: Option<Arc<Schema>>,
-    ruled: Arc<RuledSchema>,
-    /// One state for each series of `ruled`.
-    entries: Vec<ValueState>,
+    /// Tells the schema that `compiled` was made from, without keeping it. It is `None` if the
+    /// configuration has changed since.
+    source: Option<Weak<Schema>>,
+    compiled: Arc<CompiledSchema>,
+    /// One state for each series of `compiled`.
+    states: Vec<ValueState>,
+    /// The memory of the states, and of the values that scrapes make from them.
+    state_bytes: usize,
     /// When the daemon began to read, in Unix time.
     attached: f64,
 }
 
-#[derive(Default)]
-enum ValueState {
-    #[default]
-    Blank,
-    Whole(Counter<i64, 1>),
-    /// A fractional total, or a sum and a count.
-    Real(Counter<f64, 2>),
-    Stateful(FormulaState),
-    SumCount(Box<HistogramEstimator>),
-}
-
-/// The value is one that its kind of series cannot have.
-struct Invalid;
-
 impl SeriesState {
     pub fn new(config: SeriesConfig) -> Self {
         Self {
-            ruled: Arc::new(RuleSet::default().apply(&Arc::default())),
             config,
             source: None,
-            entries: Vec::new(),
+            compiled: Arc::default(),
+            states: Vec::new(),
+            state_bytes: 0,
             attached: unix_seconds(),
         }
     }
 
     pub fn configure(&mut self, config: &SeriesConfig) {
-        self.config = config.clone();
-        self.source = None;
+        (self.config, self.source) = (config.clone(), None);
     }
 
     pub fn config(&self) -> &SeriesConfig {
         &self.config
     }
 
-    /// The schema after the rules, if one was adopted under the current configuration.
-    pub fn schema(&self) -> Option<&Arc<RuledSchema>> {
-        self.source.as_ref().map(|_| &self.ruled)
+    /// The compiled schema, if one was adopted under the current configuration.
+    pub fn schema(&self) -> Option<&Arc<CompiledSchema>> {
+        self.source.as_ref().map(|_| &self.compiled)
     }
 
-    /// Says that rows follow `schema` from now on. Returns whether that is a change.
-    pub fn adopt(&mut self, schema: &Arc<Schema>) -> bool {
+    pub fn heap_bytes(&self) -> usize {
+        self.state_bytes + self.compiled.list_bytes
+    }
+
+    /// Says that rows follow `schema` from now on. Returns whether that is a change. `keep_counters` is
+    /// called as `Reader::keep_counters` is.
+    pub fn adopt(
+        &mut self,
+        schema: Arc<Schema>,
+        keep_counters: impl FnOnce(&[bool], &[Problem]) -> bool,
+    ) -> Result<bool, Problem> {
         if self
             .source
             .as_ref()
-            .is_some_and(|known| Arc::ptr_eq(known, schema))
+            .is_some_and(|it| it.as_ptr() == Arc::as_ptr(&schema))
         {
-            return false;
+            return Ok(false);
         }
-        let before = &self.ruled.schema;
-        let ids = before.series.iter().map(|series| (before.life, series.id));
-        let mut known: HashMap<_, _> = ids.zip(self.entries.drain(..)).collect();
-        self.ruled = Arc::new(self.config.rules.apply(schema));
-        self.source = Some(Arc::clone(schema));
-        let entries = self.ruled.schema.series.iter().map(|series| {
+        self.source = None;
+        let source = Arc::downgrade(&schema);
+        let schema = Arc::unwrap_or_clone(schema);
+        let compiled = CompiledSchema::new(schema, &self.config, &self.compiled, keep_counters)?;
+        let list = &compiled.series;
+        let state_bytes = list.computations().map(|it| self.bytes_of(it.0)).sum();
+        AllocationGuard::new(&self.config.limits).allow(state_bytes)?;
+
+        let (before, mut known) = (&self.compiled.series, std::mem::take(&mut self.states));
+        if compiled.life != self.compiled.life {
+            known.clear();
+        }
+        // Most series keep their position, and need no lookup.
+        let has_stayed = |index: usize| {
+            index < known.len().min(list.len()) && before.get(index).id == list.get(index).id
+        };
+        let stayed = (0..).take_while(|&index| has_stayed(index)).count();
+        let moved = FxHashMap::from_iter((stayed..known.len()).map(|it| (before.get(it).id, it)));
+        let states = list.iter().enumerate().map(|(index, series)| {
+            let old_index = if index < stayed {
+                Some(&index)
+            } else {
+                moved.get(&series.id)
+            };
+            let state = old_index.map(|&it| std::mem::take(&mut known[it]));
             match (
-                known.remove(&(schema.life, series.id)),
-                self.estimator_config(series),
+                state,
+                self.estimator_config(&list.definitions[series.definition]),
             ) {
                 (Some(ValueState::SumCount(kept)), Some(config)) if kept.config == config => {
                     ValueState::SumCount(kept)
@@ -111,201 +115,106 @@ impl SeriesState {
                 (replaced, Some(config)) => {
                     let begins_now = replaced.is_some() || !config.counts_the_past;
                     let mut estimator = Box::new(HistogramEstimator::new(config));
-                    estimator.total.reset_at = begins_now.then(unix_seconds);
+                    if begins_now {
+                        estimator.total.note_reset();
+                    }
                     ValueState::SumCount(estimator)
                 }
-                (entry, None) => entry.unwrap_or_default(),
+                (state, None) => state.unwrap_or_default(),
             }
         });
-        self.entries = entries.collect();
-        true
+        (self.states, self.state_bytes) = (states.collect(), state_bytes);
+        (self.compiled, self.source) = (Arc::new(compiled), Some(source));
+        Ok(true)
     }
 
-    fn estimator_config(&self, series: &SeriesDefinition) -> Option<EstimatorConfig> {
-        let Computation::SumCount(computation) = &series.computation else {
+    /// Estimates the memory of one series' state, and of its value in a scrape and in a push.
+    fn bytes_of(&self, definition: &Definition) -> usize {
+        let lines = self.config.settings.lines_of(definition);
+        match definition.computation {
+            Computation::SumCount(_) => 1024 + 16 * lines,
+            _ if lines > 1 => 512 + 16 * lines,
+            _ => 48,
+        }
+    }
+
+    fn estimator_config(&self, definition: &Definition) -> Option<EstimatorConfig> {
+        let Computation::SumCount(spec) = &definition.computation else {
             return None;
         };
         Some(EstimatorConfig {
-            buckets: self.config.settings.buckets_of(series)?.clone(),
-            scale: series.scale,
-            may_be_zero: computation.may_be_zero,
-            counts_the_past: computation.is_whole_life || self.config.is_first_to_attach,
+            buckets: self.config.settings.buckets_of(definition)?.clone(),
+            scale: definition.scale,
+            may_be_zero: spec.may_be_zero,
+            counts_the_past: spec.is_whole_life || self.config.is_first_to_attach,
         })
     }
 
+    /// The positions in a row of the counters that the sampler must watch.
     pub fn watched(&self) -> impl Iterator<Item = CounterId> {
-        self.ruled
-            .schema
+        self.compiled
             .series
-            .iter()
-            .flat_map(|series| series.watched.iter().copied())
+            .computations()
+            .flat_map(|(definition, first)| {
+                definition
+                    .watched
+                    .iter()
+                    .map(move |it| CounterId(first.wrapping_add(it.0)))
+            })
     }
 
     /// Brings the watched series up to date. Returns whether one of them needs another read even if
     /// nothing changes.
-    pub fn advance_watched(&mut self, row: &Row) -> bool {
-        for (entry, series) in self.entries.iter_mut().zip(&self.ruled.schema.series) {
-            if !series.watched.is_empty() {
-                drop(entry.advance(series, row));
+    pub fn advance_watched(&mut self, row: &mut Row) -> bool {
+        let mut wants_a_read = false;
+        for (state, (definition, first)) in self
+            .states
+            .iter_mut()
+            .zip(self.compiled.series.computations())
+        {
+            if !definition.watched.is_empty() {
+                row.first_counter = first;
+                drop(state.advance(definition, row));
+                wants_a_read |= state.wants_a_read();
             }
         }
-        self.wants_a_read()
+        wants_a_read
     }
 
-    pub fn wants_a_read(&self) -> bool {
-        let mut entries = self.entries.iter().zip(&self.ruled.schema.series);
-        entries.any(|(entry, series)| !series.watched.is_empty() && entry.wants_a_read())
-    }
-
-    pub fn evaluate(&mut self, row: &Row) -> Reading {
-        let mut invalid = None;
-        let entries = self.entries.iter_mut().zip(&self.ruled.schema.series);
-        let values = entries.map(|(entry, series)| {
-            let value = entry
-                .advance(series, row)
-                .map(|it| it.map(|it| series.scale.apply(it)));
-            match value {
-                Ok(value) if value.as_ref().is_none_or(|it| is_valid(it, series)) => value,
+    pub fn evaluate(&mut self, row: &mut Row) -> Reading {
+        let mut values = Values::new(self.states.len(), self.attached);
+        let (mut invalid, mut wants_a_read) = (None, false);
+        for (state, (definition, first)) in self
+            .states
+            .iter_mut()
+            .zip(self.compiled.series.computations())
+        {
+            row.first_counter = first;
+            let value = state.advance(definition, row);
+            let value = match value.map(|it| it.map(|it| definition.scale.apply(it))) {
+                Ok(value) if value.as_ref().is_none_or(|it| is_valid(it, definition)) => value,
                 _ => {
-                    invalid = Some(&series.family);
+                    invalid = Some(&definition.family);
                     None
                 }
-            }
-        });
-        let values = values.collect();
-        let starts = self.entries.iter().enumerate();
+            };
+            values.push(value, state.start(self.attached));
+            wants_a_read |= !definition.watched.is_empty() && state.wants_a_read();
+        }
+        let problems = Vec::from_iter(invalid.map(|family| {
+            Problem::new(
+                Reason::InvalidValue,
+                format!(
+                    "{} is negative or not finite, so it is left out",
+                    family.full_name()
+                ),
+                "have the program only add to that counter, or make it a gauge with a [[rule]]",
+            )
+        }));
         Reading {
             values,
-            starts: starts
-                .filter_map(|(index, entry)| Some((index, entry.start(self.attached)?)))
-                .collect(),
-            attached: self.attached,
-            problems: Vec::from_iter(invalid.map(|family| {
-                Problem::new(
-                    Reason::InvalidValue,
-                    format!(
-                        "{} is negative or not finite, so it is left out",
-                        family.full_name()
-                    ),
-                    "have the program only add to that counter, or make it a gauge with a [[rule]]",
-                )
-            })),
+            problems,
+            wants_a_read,
         }
-    }
-}
-
-impl ValueState {
-    fn start(&self, attached: f64) -> Option<f64> {
-        match self {
-            Self::Whole(total) => total.reset_at,
-            Self::Real(total) => total.reset_at,
-            Self::SumCount(estimator) => estimator.total.reset_at,
-            Self::Stateful(_) => Some(attached),
-            Self::Blank => None,
-        }
-    }
-
-    fn wants_a_read(&self) -> bool {
-        match self {
-            Self::Whole(total) => total.is_in_doubt(),
-            Self::Real(total) => total.is_in_doubt(),
-            Self::SumCount(estimator) => estimator.wants_a_read(),
-            Self::Blank | Self::Stateful(_) => false,
-        }
-    }
-
-    fn advance(&mut self, series: &SeriesDefinition, row: &Row) -> Result<Option<Value>, Invalid> {
-        let accumulates = matches!(series.family.kind(), Kind::Counter | Kind::Histogram);
-        let wraps = matches!(series.computation, Computation::Wrapping(_));
-        match (&series.computation, &mut *self) {
-            (Computation::SumCount(computation), Self::SumCount(estimator)) => {
-                match (computation.probe)(row) {
-                    None => Ok(None),
-                    Some(pair) if pair.total < 0 || pair.count < 0 => Err(Invalid),
-                    Some(pair) => Ok(estimator.follow(pair).cloned().map(Value::Distribution)),
-                }
-            }
-            (Computation::SumCount(_), _) => Ok(None),
-            (Computation::Stateful(formula), Self::Stateful(formula_state)) => {
-                match formula(formula_state, row) {
-                    Some(Value::Number(number)) if accumulates && number.as_f64() < 0.0 => {
-                        Err(Invalid)
-                    }
-                    value => Ok(value),
-                }
-            }
-            (Computation::Stateful(_), _) => {
-                *self = Self::Stateful(None);
-                self.advance(series, row)
-            }
-            (Computation::Exact(formula), _) => Ok(formula(row)),
-            (Computation::Formula(formula) | Computation::Wrapping(formula), _) => {
-                match formula(row) {
-                    Some(value) if accumulates => self.check_counter(value, wraps),
-                    value => Ok(value),
-                }
-            }
-        }
-    }
-
-    fn check_counter(&mut self, value: Value, wraps: bool) -> Result<Option<Value>, Invalid> {
-        let parts = match value {
-            Value::Number(number) => [number.as_f64(), 0.0],
-            Value::Observations { sum, count } => [sum, count as f64],
-            Value::Distribution(ref histogram) => {
-                let count = histogram.checked_count().ok_or(Invalid)?;
-                return Ok(self.check_counter(count.into(), false)?.map(|_| value));
-            }
-            Value::State(_) => return Ok(Some(value)),
-        };
-        if parts.iter().any(|part| !part.is_finite() || *part < 0.0) {
-            return Err(Invalid);
-        }
-        Ok(match (&value, &mut *self) {
-            (&Value::Number(Number::Int(read)), Self::Whole(total)) => {
-                let read = if wraps {
-                    total.widen(read as u32)
-                } else {
-                    read
-                };
-                confirmed(total.follow([read])).map(|[total]| total.into())
-            }
-            (Value::Number(Number::Int(_)), _) => {
-                *self = Self::Whole(Counter::default());
-                return self.check_counter(value, wraps);
-            }
-            (Value::Number(_), Self::Real(total)) => {
-                confirmed(total.follow(parts)).map(|[total, _]| total.into())
-            }
-            (_, Self::Real(total)) => {
-                confirmed(total.follow(parts)).map(|[sum, count]| Value::Observations {
-                    sum,
-                    count: count as i64,
-                })
-            }
-            _ => {
-                *self = Self::Real(Counter::default());
-                return self.check_counter(value, wraps);
-            }
-        })
-    }
-}
-
-/// Whether the value is one that its kind of series can have.
-fn is_valid(value: &Value, series: &SeriesDefinition) -> bool {
-    let is_exact = matches!(series.computation, Computation::Exact(_));
-    match (series.family.kind(), value) {
-        (Kind::Counter, Value::Number(total)) => value.is_finite() && total.as_f64() >= 0.0,
-        (Kind::Histogram, Value::Number(_)) => false,
-        (_, Value::Observations { count: ..0, .. }) => false,
-        (_, Value::Distribution(it)) if it.checked_count().is_none() => false,
-        _ => is_exact || value.is_finite(),
-    }
-}
-
-fn confirmed<V>(trend: Trend<V>) -> Option<V> {
-    match trend {
-        Trend::Continues(value) | Trend::Reset(value) => Some(value),
-        Trend::InDoubt => None,
     }
 }

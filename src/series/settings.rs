@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::model::{Buckets, Computation, Interval, Kind, SeriesDefinition, Unit};
+use crate::model::{Buckets, Computation, Definition, Interval, Kind, Unit};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
@@ -41,7 +41,7 @@ impl Default for SamplerSettings {
 
 impl SamplerSettings {
     /// The buckets of a histogram that is estimated, or `None` for any other series.
-    pub fn buckets_of<'a>(&'a self, series: &'a SeriesDefinition) -> Option<&'a Buckets> {
+    pub fn buckets_of<'a>(&'a self, series: &'a Definition) -> Option<&'a Buckets> {
         let Computation::SumCount(spec) = &series.computation else {
             return None;
         };
@@ -54,7 +54,7 @@ impl SamplerSettings {
     }
 
     /// How many sample lines the series adds to a scrape.
-    pub fn lines_of(&self, series: &SeriesDefinition) -> usize {
+    pub fn lines_of(&self, series: &Definition) -> usize {
         // Every histogram has `+Inf`, a sum and a count. An estimated one also counts its estimates.
         match self.buckets_of(series) {
             Some(buckets) => buckets.bounds().len() + 4,

@@ -34,6 +34,6 @@ pub use file_source::{FileSource, HEAD_LENGTH, Region, Writer};
 pub use input::{Input, Origin};
 pub use inventory::{Inventory, Item, RawValue};
 pub use memory_source::MemorySource;
-pub use reader::{Blocking, Reader, ReaderOptions};
+pub use reader::{Blocking, ParsePermit, Reader, ReaderOptions};
 pub use registry::{Settings, Sources};
 pub use runtime::{Runtime, RuntimeProcess};

@@ -4,7 +4,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use super::Reader;
+use super::{ParsePermit, Reader};
 use crate::model::{CounterId, Family, Number, Problem, Row, Schema};
 use crate::os::OpenError;
 use crate::procfs::{Usage, UsageMeter};
@@ -35,18 +35,19 @@ static SCHEMA: LazyLock<Arc<Schema>> = LazyLock::new(|| {
     for (index, (family, _)) in COLUMNS.iter().enumerate() {
         schema.define(family, [], move |row| row.number(CounterId(index)));
     }
+    schema.series_mut().closure_hash = Some(0);
     Arc::new(schema)
 });
 
 impl Reader for UsageMeter {
-    fn read(&mut self, row: &mut Row) -> Result<Arc<Schema>, Problem> {
+    fn read(&mut self, row: &mut Row, _: &mut ParsePermit) -> Result<Option<Arc<Schema>>, Problem> {
         let explain = |error| OpenError::Io(error).into_problem("the process's stat file");
         row.clear();
         if let Some(usage) = self.measure().map_err(explain)? {
             row.numbers
                 .extend(COLUMNS.iter().map(|(_, value)| value(&usage)));
         }
-        Ok(Arc::clone(&SCHEMA))
+        Ok(Some(Arc::clone(&SCHEMA)))
     }
 }
 

@@ -9,8 +9,27 @@ use crate::os::thread_pool::Queue;
 
 /// Loads raw counters from one place. Opening one reads nothing, and so never blocks.
 pub trait Reader: Send {
-    /// Fills `row`, and returns what it means. That is the same `Arc` until the layout changes.
-    fn read(&mut self, row: &mut Row) -> Result<Arc<Schema>, Problem>;
+    /// Fills `row`, and returns what it means. If that has not changed since the last call, it returns
+    /// the same `Arc`, or `None` so that it need not keep the schema.
+    fn read(
+        &mut self,
+        row: &mut Row,
+        permit: &mut ParsePermit,
+    ) -> Result<Option<Arc<Schema>>, Problem>;
+
+    /// Makes the next read start afresh, and return a schema.
+    fn forget_layout(&mut self) {}
+
+    /// Says which counters of the latest schema are of series that are served. If it returns true,
+    /// later rows hold only those. `why` has the limits that left the others out, if any did.
+    fn keep_counters(&mut self, _is_kept: &[bool], _why: &[Problem]) -> bool {
+        false
+    }
+
+    /// An estimate of the memory that it holds, if a target can make that large.
+    fn heap_bytes(&self) -> usize {
+        0
+    }
 
     /// Returns a cheap test for a change of the layout, or of `cells` of the latest schema. With
     /// `None`, the sampler has to read in order to know.
@@ -25,6 +44,46 @@ pub trait Reader: Send {
 
     /// Does work between scrapes, once per pass of discovery, if [`Blocking`] asks for that.
     fn maintain(&mut self, _options: &ReaderOptions) {}
+}
+
+/// Parsing a large layout takes long, so the daemon bounds the time that it spends on that. A reader
+/// asks before it parses one again, and if refused goes on with the layout that it has.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ParsePermit {
+    pub is_granted: bool,
+    pub uses: u8,
+    pub was_refused: bool,
+    /// The CPU time that the read has taken on other threads.
+    pub background_time: Duration,
+}
+
+impl ParsePermit {
+    /// A layout of up to this many bytes is parsed without asking.
+    pub const SMALL_LAYOUT: usize = 64 << 10;
+
+    pub fn new(is_granted: bool) -> Self {
+        Self {
+            is_granted,
+            ..Self::default()
+        }
+    }
+
+    /// Takes over what a read on another thread did with its permit.
+    pub fn add(&mut self, other: Self) {
+        self.uses += other.uses;
+        self.was_refused |= other.was_refused;
+        self.background_time += other.background_time;
+    }
+
+    /// One read may parse once, or twice if it is left without a valid layout.
+    pub fn ask(&mut self, has_valid_layout: bool) -> bool {
+        let is_allowed = self.is_granted && self.uses < if has_valid_layout { 1 } else { 2 };
+        match is_allowed {
+            true => self.uses += 1,
+            false => self.was_refused = true,
+        }
+        is_allowed
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -6,8 +6,8 @@ use std::ops::Range;
 use std::path::Path;
 
 use super::{HEAD_LENGTH, Inventory, ReaderOptions, Region};
-use crate::memory::{Cell, LayoutCheck, Memory};
-use crate::model::{CounterId, Limits, Problem, Row, Schema};
+use crate::memory::{AllocationGuard, Cell, LayoutCheck, Memory, PackedCell};
+use crate::model::{CounterId, Problem, Row, Schema};
 use crate::os::clock::monotonic_seconds;
 use crate::os::{ForeignFile, OpenError};
 
@@ -28,11 +28,13 @@ pub trait RegionFormat: Clone + Send + Sync + 'static {
     /// How much of the file is in use, by its header.
     fn extent(head: &[u8]) -> Result<usize, Problem>;
 
+    /// `guard` has allowed for three times the copy's length. A format that can need more must ask it.
     fn parse(
         &mut self,
         copy: &[u8],
         region: &Region,
         options: &ReaderOptions,
+        guard: &mut AllocationGuard,
     ) -> Result<Layout, Problem>;
 
     /// The writer's clock in seconds, right after `row` was loaded by the latest layout.
@@ -43,17 +45,21 @@ pub trait RegionFormat: Clone + Send + Sync + 'static {
     fn list_counters(copy: &[u8]) -> Result<Inventory, Problem>;
 
     fn inventory(file: &ForeignFile, options: &ReaderOptions) -> Result<Inventory, Problem> {
-        Self::list_counters(&Self::copy(file, options)?)
+        let guard = &mut AllocationGuard::new(&options.limits);
+        Self::list_counters(&Self::copy(file, options, guard)?)
     }
 
-    fn copy(file: &ForeignFile, options: &ReaderOptions) -> Result<Vec<u8>, Problem> {
-        copy_in_use(
-            file,
-            HEAD_LENGTH,
-            Self::SLACK,
-            &options.limits,
-            Self::extent,
-        )
+    fn copy(
+        file: &ForeignFile,
+        options: &ReaderOptions,
+        guard: &mut AllocationGuard,
+    ) -> Result<Vec<u8>, Problem> {
+        copy_in_use(file, HEAD_LENGTH, Self::SLACK, |head| {
+            let extent = Self::extent(head)?;
+            options.limits.check_region(extent)?;
+            guard.allow(4 * extent)?;
+            Ok(extent)
+        })
     }
 }
 
@@ -72,14 +78,19 @@ pub struct Layout {
 /// Where each raw counter lies.
 #[derive(Default)]
 pub struct Cells {
-    pub(super) numbers: Vec<Cell>,
+    pub(super) numbers: Vec<PackedCell>,
     texts: Vec<Range<usize>>,
 }
 
 impl Cells {
     pub fn number(&mut self, cell: Cell) -> CounterId {
-        self.numbers.push(cell);
+        self.numbers.push(cell.into());
         CounterId(self.numbers.len() - 1)
+    }
+
+    /// The position that the next number will have in a row.
+    pub fn next_position(&self) -> usize {
+        self.numbers.len()
     }
 
     /// The caller must know that the string can hold no secret.
@@ -93,7 +104,10 @@ impl Cells {
 
     pub(super) fn load<M: Memory + ?Sized>(&self, memory: &M, row: &mut Row) {
         row.clear();
-        let numbers = self.numbers.iter().map(|cell| cell.load(memory));
+        let numbers = self
+            .numbers
+            .iter()
+            .map(|&cell| Cell::from(cell).load(memory));
         row.numbers.extend(numbers);
         for (index, range) in self.texts.iter().enumerate() {
             let bytes = || {
@@ -117,12 +131,10 @@ pub fn copy_in_use(
     file: &ForeignFile,
     expected: usize,
     slack: usize,
-    limits: &Limits,
-    extent: fn(&[u8]) -> Result<usize, Problem>,
+    extent: impl FnOnce(&[u8]) -> Result<usize, Problem>,
 ) -> Result<Vec<u8>, Problem> {
     let first = copy(file, expected)?;
     let extent = extent(&first)?;
-    limits.check_region(extent)?;
     match extent <= first.len() {
         true => Ok(first),
         false => copy(file, extent + slack),

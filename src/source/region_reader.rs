@@ -7,8 +7,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::region_format::{Cells, MAX_PROBLEMS, RegionFormat, copy};
-use super::{Blocking, FileSource, Reader, ReaderOptions, Region, Writer};
-use crate::memory::{ChangeDetector, LayoutCheck, Mapping, Memory};
+use super::{Blocking, FileSource, ParsePermit, Reader, ReaderOptions, Region, Writer};
+use crate::memory::{AllocationGuard, Cell, ChangeDetector, LayoutCheck, Mapping, Memory};
 use crate::model::{CounterId, Problem, Reason, Row, Schema};
 use crate::os::{ForeignFile, REMOTE_TIMEOUT};
 
@@ -34,6 +34,7 @@ impl<F: RegionFormat> FileSource for F {
             region: region.clone(),
             options: options.clone(),
             parsed: None,
+            last_length: 0,
         })
     }
 }
@@ -43,10 +44,13 @@ struct RegionReader<F> {
     region: Region,
     options: ReaderOptions,
     parsed: Option<Parsed>,
+    /// How many bytes the last parse took in, whether or not it succeeded.
+    last_length: usize,
 }
 
 struct Parsed {
-    schema: Arc<Schema>,
+    /// Whether a record was half written.
+    is_unfinished: bool,
     cells: Cells,
     layout_check: LayoutCheck,
     freshness: LayoutCheck,
@@ -56,15 +60,19 @@ struct Parsed {
 }
 
 impl<F: RegionFormat> RegionReader<F> {
-    fn parse(&mut self) -> Result<Parsed, Problem> {
-        let copy = F::copy(&self.region.file, &self.options)?;
-        let mut layout = self.format.parse(&copy, &self.region, &self.options)?;
+    fn parse(&mut self) -> Result<Arc<Schema>, Problem> {
+        let guard = &mut AllocationGuard::new(&self.options.limits);
+        let copy = F::copy(&self.region.file, &self.options, guard)?;
+        self.last_length = copy.len();
+        let mut layout = self
+            .format
+            .parse(&copy, &self.region, &self.options, guard)?;
         layout.schema.problems.truncate(MAX_PROBLEMS);
-        layout.schema.series.shrink_to_fit();
         layout.cells.numbers.shrink_to_fit();
         layout.layout_check.shrink_to_fit();
-        Ok(Parsed {
-            schema: Arc::new(layout.schema),
+        let mut problems = layout.schema.problems.iter();
+        self.parsed = Some(Parsed {
+            is_unfinished: problems.any(|it| it.reason == Reason::NotReady),
             cells: layout.cells,
             layout_check: layout.layout_check,
             freshness: layout.freshness,
@@ -75,55 +83,116 @@ impl<F: RegionFormat> RegionReader<F> {
                 Writer::Saved => None,
                 _ => Mapping::new(&self.region.file, copy.len()).map(Arc::new),
             },
-        })
+        });
+        Ok(Arc::new(layout.schema))
+    }
+
+    fn may_parse(&self, permit: &mut ParsePermit, has_valid_layout: bool) -> bool {
+        self.last_length <= ParsePermit::SMALL_LAYOUT || permit.ask(has_valid_layout)
     }
 }
 
+/// How a parsed layout fits the region as it is now.
+#[derive(PartialEq)]
+enum Fit {
+    Exact,
+    /// Its cells are still right, but series have been added or removed.
+    Outdated,
+    Invalid,
+}
+
 impl Parsed {
-    /// Returns false if the layout is no longer the region's.
-    fn load(&self, file: &ForeignFile, is_new: bool, row: &mut Row) -> Result<bool, Problem> {
-        Ok(match &self.mapping {
-            Some(mapping) => self.load_from(&**mapping, is_new, row) && !mapping.faulted(),
+    fn load(&self, file: &ForeignFile, row: &mut Row) -> Result<Fit, Problem> {
+        let (fit, is_whole) = match &self.mapping {
+            Some(mapping) => (self.load_from(&**mapping, row), !mapping.faulted()),
             None => {
                 let copy = copy(file, self.extent)?;
-                copy.len() == self.extent && self.load_from(copy.as_slice(), is_new, row)
+                (
+                    self.load_from(copy.as_slice(), row),
+                    copy.len() == self.extent,
+                )
             }
-        })
+        };
+        Ok(if is_whole { fit } else { Fit::Invalid })
     }
 
-    fn load_from<M: Memory + ?Sized>(&self, memory: &M, is_new: bool, row: &mut Row) -> bool {
-        (is_new || self.freshness.hold(memory))
-            && self
-                .layout_check
-                .bracket(memory, || self.cells.load(memory, row))
+    fn load_from<M: Memory + ?Sized>(&self, memory: &M, row: &mut Row) -> Fit {
+        let is_fresh = self.freshness.hold(memory);
+        match self
+            .layout_check
+            .bracket(memory, || self.cells.load(memory, row))
+        {
+            true if is_fresh => Fit::Exact,
+            true => Fit::Outdated,
+            false => Fit::Invalid,
+        }
     }
 }
 
 impl<F: RegionFormat> Reader for RegionReader<F> {
-    fn read(&mut self, row: &mut Row) -> Result<Arc<Schema>, Problem> {
-        for _ in 0..ATTEMPTS {
-            let is_new = self.parsed.is_none();
-            let parsed = self.parsed.take().map_or_else(|| self.parse(), Ok)?;
-            if parsed.load(&self.region.file, is_new, row)? {
+    fn read(
+        &mut self,
+        row: &mut Row,
+        permit: &mut ParsePermit,
+    ) -> Result<Option<Arc<Schema>>, Problem> {
+        let mut new_schema = None;
+        for attempt in 0..=ATTEMPTS {
+            // It is put back only if it fits, so an error leaves no layout whose schema nobody got.
+            let parsed = self.parsed.take();
+            let fit = match &parsed {
+                Some(parsed) => parsed.load(&self.region.file, row)?,
+                None => Fit::Invalid,
+            };
+            let is_good_enough = match fit {
+                Fit::Exact => true,
+                Fit::Outdated => new_schema.is_some() || !self.may_parse(permit, true),
+                Fit::Invalid if attempt < ATTEMPTS && self.may_parse(permit, false) => false,
+                Fit::Invalid => break,
+            };
+            if is_good_enough {
                 row.now = self.format.now(row, &self.region);
-                return Ok(Arc::clone(&self.parsed.insert(parsed).schema));
+                self.parsed = parsed;
+                return Ok(new_schema);
             }
+            drop((parsed, new_schema));
+            new_schema = Some(self.parse()?);
         }
         Err(Problem::new(
             Reason::Unstable,
-            format!("the region's layout changed during each of {ATTEMPTS} reads"),
+            "the region's layout changes faster than it can be read",
             "if this lasts, find out what else writes to the file",
         ))
     }
 
-    fn change_detector(&self, cells: &[CounterId]) -> Option<ChangeDetector> {
-        let parsed = self.parsed.as_ref()?;
-        // No mark moves when a half-written record is finished.
-        let mut reasons = parsed.schema.problems.iter().map(|problem| problem.reason);
-        if reasons.any(|reason| reason == Reason::NotReady) {
-            return None;
+    fn forget_layout(&mut self) {
+        (self.parsed, self.last_length) = (None, 0);
+    }
+
+    fn keep_counters(&mut self, is_kept: &[bool], _why: &[Problem]) -> bool {
+        // A blocking reader's rows may be under way while it is told, so they must not change.
+        let is_direct = self.blocking().is_none();
+        if let Some(Parsed { cells, .. }) = self.parsed.as_mut().filter(|_| is_direct) {
+            let mut is_kept = is_kept.iter();
+            cells.numbers.retain(|_| is_kept.next() != Some(&false));
+            cells.numbers.shrink_to_fit();
         }
+        is_direct
+    }
+
+    fn heap_bytes(&self) -> usize {
+        // The kernel maps this much around each page that a load touches.
+        const FAULT_AROUND: usize = 64 << 10;
+        self.parsed.as_ref().map_or(0, |it| {
+            let resident = it.extent.min((it.cells.numbers.len() + 2) * FAULT_AROUND);
+            resident + size_of_val(&*it.cells.numbers) + it.layout_check.heap_bytes()
+        })
+    }
+
+    fn change_detector(&self, cells: &[CounterId]) -> Option<ChangeDetector> {
+        // No mark moves when a half-written record is finished.
+        let parsed = self.parsed.as_ref().filter(|it| !it.is_unfinished)?;
         let cells = cells.iter().filter_map(|id| parsed.cells.numbers.get(id.0));
+        let cells = cells.map(|&cell| Cell::from(cell));
         let words = cells.flat_map(|cell| [cell.offset, cell.offset + cell.primitive.size() - 1]);
         let mapping = Arc::clone(parsed.mapping.as_ref()?);
         Some(ChangeDetector::new(
@@ -170,16 +239,16 @@ mod tests {
     #[test]
     fn the_schema_lasts_until_the_layout_changes() {
         let (file, mut reader) = mapped_reader();
-        let mut read = || reader.read(&mut Row::default());
-        let first = read().unwrap();
-        assert!(Arc::ptr_eq(&first, &read().unwrap()));
+        let mut read = || reader.read(&mut Row::default(), &mut ParsePermit::default());
+        let first = read().unwrap().unwrap();
+        assert!(read().unwrap().is_none());
 
         file.as_file().write_all_at(&[0; 512], 4096).unwrap();
-        assert_eq!(read().unwrap().problems[0].reason, Reason::Corrupt);
+        assert_eq!(read().unwrap().unwrap().problems[0].reason, Reason::Corrupt);
         file.as_file().set_len(0).unwrap();
         assert_eq!(read().err().unwrap().reason, Reason::NotReady);
         file.as_file().write_all_at(CAPTURE, 0).unwrap();
-        assert_eq!(read().unwrap().series.len(), first.series.len());
+        assert_eq!(read().unwrap().unwrap().series.len(), first.series.len());
     }
 
     #[test]
@@ -187,8 +256,10 @@ mod tests {
         let (file, mut reader) = mapped_reader();
         let (mut state, mut row) = (SeriesState::new(SeriesConfig::default()), Row::default());
         let mut read = || {
-            let schema = reader.read(&mut row).ok()?;
-            Some(Reading::evaluate_with(&mut state, &schema, &row))
+            if let Some(schema) = reader.read(&mut row, &mut ParsePermit::default()).ok()? {
+                state.adopt(schema, |_, _| false).unwrap();
+            }
+            Some(Reading::evaluate_with(&mut state, &mut row))
         };
         let truth = read().unwrap();
         assert_eq!(truth.get("jvm_threads_current"), Some(9.0));

@@ -9,7 +9,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::{Blocking, Connection, Input, Origin, Reader, Region, Source, Writer};
+use super::{Blocking, Connection, Input, Origin, ParsePermit, Reader, Region, Source, Writer};
 use crate::model::{CounterId, Family, Kind, Number, Problem, Reason, Row, Schema, Value};
 use crate::os::ForeignFile;
 use crate::series::{SeriesConfig, SeriesState};
@@ -60,26 +60,30 @@ impl Reading {
         let region = Region::of_file(ForeignFile::open_named(file.path()).unwrap(), Writer::Saved);
         let format = source.file.as_ref().unwrap();
         let mut row = Row::default();
-        let schema = format.open(&region, &Default::default()).read(&mut row)?;
+        let mut reader = format.open(&region, &Default::default());
+        let schema = reader.read(&mut row, &mut ParsePermit::new(true))?.unwrap();
         row.now = now.or(row.now);
-        Ok(Self::evaluate(&schema, &row))
+        Ok(Self::evaluate(&schema, &mut row))
     }
 
     /// Computes the series as the first scrape of a new target does.
-    pub fn evaluate(schema: &Arc<Schema>, row: &Row) -> Self {
+    pub fn evaluate(schema: &Arc<Schema>, row: &mut Row) -> Self {
         let config = SeriesConfig {
             is_first_to_attach: true,
             ..SeriesConfig::default()
         };
-        Self::evaluate_with(&mut SeriesState::new(config), schema, row)
+        let mut state = SeriesState::new(config);
+        state.adopt(Arc::clone(schema), |_, _| false).unwrap();
+        Self::evaluate_with(&mut state, row)
     }
 
-    pub fn evaluate_with(state: &mut SeriesState, schema: &Arc<Schema>, row: &Row) -> Self {
-        state.adopt(schema);
-        let mut values = BTreeMap::new();
-        for (series, value) in schema.series.iter().zip(state.evaluate(row).values) {
+    pub fn evaluate_with(state: &mut SeriesState, row: &mut Row) -> Self {
+        let (computed, mut values) = (state.evaluate(row).values, BTreeMap::new());
+        let schema = state.schema().unwrap();
+        for (index, series) in schema.series.iter().enumerate() {
+            let family = &schema.series.definitions[series.definition].family;
             let mut labels: Vec<_> = series.labels.iter().map(|it| it.1.to_string()).collect();
-            let samples = match value {
+            let samples = match computed.get(index).map(|it| it.into_owned()) {
                 None => continue,
                 Some(Value::Distribution(it)) => vec![
                     ("_sum", it.sum),
@@ -95,11 +99,7 @@ impl Reading {
                 }
             };
             for (suffix, value) in samples {
-                let name = format!(
-                    "{}{suffix}{{{}}}",
-                    series.family.full_name(),
-                    labels.join(",")
-                );
+                let name = format!("{}{suffix}{{{}}}", family.full_name(), labels.join(","));
                 values.insert(name.replace("{}", ""), value);
             }
         }
@@ -194,7 +194,7 @@ impl super::MemorySource for Script {
 }
 
 impl Reader for Script {
-    fn read(&mut self, row: &mut Row) -> Result<Arc<Schema>, Problem> {
+    fn read(&mut self, row: &mut Row, _: &mut ParsePermit) -> Result<Option<Arc<Schema>>, Problem> {
         self.state.lock().is_reading = true;
         drop(self.gate.lock());
         let mut state = self.state.lock();
@@ -206,7 +206,7 @@ impl Reader for Script {
         row.clear();
         row.numbers
             .extend(state.values.iter().map(|&it| Some(Number::Int(it))));
-        Ok(Arc::clone(&state.schema))
+        Ok(Some(Arc::clone(&state.schema)))
     }
 
     fn blocking(&self) -> Option<Blocking> {

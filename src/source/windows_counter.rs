@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::model::{
-    Computation, CounterId, Family, Kind, Labels, Row, Scale, SeriesDefinition, SumCount,
-    SumCountSpec, formula, names,
+    Computation, CounterId, Definition, Family, Kind, Row, Scale, SumCount, SumCountSpec, formula,
+    names,
 };
 use crate::source::counter_type::{CounterType, Meaning};
 
@@ -44,10 +44,9 @@ impl WindowsCounter<'_> {
     pub fn define(
         &self,
         family: &Family,
-        labels: Labels,
         cells: &[CounterId],
         base: Option<&[CounterId]>,
-    ) -> SeriesDefinition {
+    ) -> Definition {
         let (meaning, seconds) = (self.declared.meaning, Scale::per(self.ticks_per_second));
         let base = base.filter(|_| meaning.includes_its_base());
         let raw = reader(cells, meaning);
@@ -68,7 +67,7 @@ impl WindowsCounter<'_> {
             })),
             _ => Computation::Formula(formula(raw)),
         };
-        let mut definition = SeriesDefinition::new(family, labels, computation);
+        let mut definition = Definition::new(family, computation);
         if let Meaning::Time | Meaning::IdleTime | Meaning::TimePerOperation = meaning {
             definition.scale = seconds;
         }

@@ -17,14 +17,27 @@ const BUSY_TIMEOUT: Duration = Duration::from_millis(20);
 /// Another scrape can take the answer that this one waited for, but not again and again.
 const MAX_WAITS: usize = 8;
 
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    /// A scrape, a push or a command.
+    Scrape { deadline: Option<Instant> },
+    /// A read by discovery's thread, whose values nobody waits for.
+    Maintenance,
+}
+
 /// Passes the position and the result of each target to `visit`. A target that has ended has no
-/// result, and one that was not reached by `deadline` is down with `timeout`.
+/// result, and one that was not reached by the deadline is down with `timeout`.
 pub fn read_batch<'a>(
     targets: impl IntoIterator<Item = (usize, &'a Arc<Target>)>,
-    deadline: Option<Instant>,
+    purpose: Purpose,
     mut visit: impl FnMut(usize, Option<TargetRead>),
 ) {
+    let (is_scrape, deadline) = match purpose {
+        Purpose::Scrape { deadline } => (true, deadline),
+        Purpose::Maintenance => (false, None),
+    };
     let mut request = ReadRequest {
+        is_scrape,
         since: clock::now(),
         may_wait: true,
         row: &mut Row::default(),

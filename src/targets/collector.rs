@@ -8,12 +8,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use super::batch_read::read_batch;
+use super::batch_read::{Purpose, read_batch};
 use super::context::{CollectConfig, Context};
 use super::registry::{TargetList, TargetRegistry};
 use super::target::{Target, TargetRead};
 use crate::discovery::Change;
-use crate::model::{Matches, Snapshot, TargetSnapshot};
+use crate::model::{Limits, Matches, MemoryUse, Snapshot, TargetSnapshot};
 use crate::sampler::Sampler;
 
 /// A target whose read is still outdated after this many is left out of the snapshot.
@@ -43,11 +43,13 @@ impl Collector {
         self.registry.reconfigure(config, changes);
     }
 
-    /// Starts the readers' work between scrapes, and does not wait for it.
+    /// Does the work between scrapes, on the thread that calls `apply`.
     pub fn maintain(&self) {
-        for target in self.registry.current().targets.values() {
-            target.maintain();
-        }
+        self.registry.maintain();
+    }
+
+    pub fn limits(&self) -> Limits {
+        *self.context().limits()
     }
 
     /// Reads every target. Those not reached by `deadline` are down, with `timeout`.
@@ -97,7 +99,7 @@ impl Collector {
 
     /// Says whether to keep the last values of targets that end, until `take_ended` is called.
     pub fn keep_ended(&self, is_wanted: bool) {
-        self.context().daemon.ended_targets.lock().is_wanted = is_wanted;
+        self.context().daemon.is_pushing.store(is_wanted, Relaxed);
     }
 
     pub fn take_ended(&self) -> Vec<TargetSnapshot> {
@@ -140,8 +142,10 @@ fn read(
     unread.sort_by_cached_key(|&position| targets[position].read_time().as_millis() / 20);
     for _ in 0..MAX_READS {
         let batch = unread.iter().map(|&position| (position, targets[position]));
-        read_batch(batch, deadline, |position, read| reads[position] = read);
-        context.series_limit.lock().decide();
+        read_batch(batch, Purpose::Scrape { deadline }, |position, read| {
+            reads[position] = read
+        });
+        context.daemon.shares.lock().decide();
         let has_lost_families = context.families.removals() != removals;
         unread.clear();
         for (position, read) in reads.iter_mut().enumerate() {
@@ -160,9 +164,9 @@ fn read(
     reads.into_iter().flatten().map(|it| it.snapshot).collect()
 }
 
-/// Whether the target still has the ID and the share of `limits.series` that it was read with.
+/// Whether the target still has the ID and the share of the limits that it was read with.
 fn is_current(read: &TargetRead, target: &Target, context: &Context) -> bool {
-    let is_refused = context.series_limit.lock().is_refused(&target.key);
+    let is_refused = context.daemon.shares.lock().refusal(&target.key).is_some();
     let TargetSnapshot {
         state, identity, ..
     } = &read.snapshot;
@@ -180,7 +184,14 @@ fn count_matches(list: &TargetList) -> Matches {
 }
 
 fn empty_snapshot(context: &Context) -> Snapshot {
+    let [series, memory] = context.daemon.shares.lock().usage();
     Snapshot {
+        memory: MemoryUse {
+            limit: context.limits().memory(),
+            of_targets: memory.0,
+            limit_of_targets: context.limits().memory_for_targets(),
+            limited_targets: [series.1, memory.1],
+        },
         read_failures: context.daemon.read_failures.load(Relaxed),
         configured: context.configured,
         ended_targets_lost: context.daemon.ended_targets.lock().lost,

@@ -1,13 +1,14 @@
 //! What all targets share under one configuration. A reload makes a new context.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use super::ended_targets::EndedTargets;
 use super::family_registry::FamilyRegistry;
+use super::parse_budget::ParseBudget;
 use super::target_ids::{LabelSettings, TargetIds};
 use super::{self_metrics, status};
 use crate::discovery::TargetKey;
@@ -33,7 +34,6 @@ pub struct Context {
     pub configured: f64,
     pub semconv_mappings: Arc<[Arc<SemconvMapping>]>,
     pub families: FamilyRegistry,
-    pub series_limit: Mutex<FairShare<TargetKey>>,
     /// The IDs outlive a reload, unless it changes `[labels]`.
     pub ids: Arc<Mutex<TargetIds>>,
     pub daemon: Arc<DaemonState>,
@@ -46,6 +46,11 @@ pub struct DaemonState {
     pub sampler: Arc<Sampler>,
     pub ended_targets: Mutex<EndedTargets>,
     pub read_failures: AtomicU64,
+    /// The targets' claims on `limits.series` and on `limits.memory`, in that order.
+    pub shares: Mutex<FairShare<TargetKey, 2>>,
+    pub parse_budget: ParseBudget,
+    /// Whether pushes are on. They need the last values of ended targets, and memory for each series.
+    pub is_pushing: AtomicBool,
 }
 
 impl Context {
@@ -57,9 +62,18 @@ impl Context {
                 sampler: Arc::default(),
                 ended_targets: Mutex::default(),
                 read_failures: AtomicU64::new(0),
+                shares: Mutex::new(FairShare::new([1, 1])),
+                parse_budget: ParseBudget::new(),
+                is_pushing: AtomicBool::new(false),
             })
         });
         daemon.sampler.configure(Arc::clone(&config.sampler));
+        let limits = &config.sources.options.limits;
+        daemon
+            .shares
+            .lock()
+            .set_limits([limits.series.get(), limits.memory_for_targets()]);
+        daemon.ended_targets.lock().max_bytes = limits.memory_for_ended_targets();
         let ids = match previous {
             Some(it) if it.config.labels == config.labels => Arc::clone(&it.ids),
             _ => Arc::new(Mutex::new(TargetIds::new(&config.labels))),
@@ -72,7 +86,6 @@ impl Context {
             configured: clock::unix_seconds(),
             semconv_mappings: mappings.collect(),
             families: FamilyRegistry::new(fixed_families(sources), added_labels),
-            series_limit: Mutex::new(FairShare::new(sources.options.limits.series.get())),
             ids,
             daemon,
             config,

@@ -1,40 +1,58 @@
 //! The last values of targets that have ended, kept for the next push.
 
+use std::collections::VecDeque;
+
 use crate::model::TargetSnapshot;
 
-/// Past this, the oldest are lost, so that a dead receiver cannot make memory grow.
+/// Past this many, or past `max_bytes`, the oldest are lost, so that a dead receiver cannot make
+/// memory grow.
 const CAPACITY: usize = 1000;
+/// What a push remembers of each series that it has delivered.
+pub const PUSH_BYTES_PER_SERIES: usize = 64;
 
 #[derive(Default)]
 pub struct EndedTargets {
-    /// This is false without pushes, since nobody would take the values.
-    pub is_wanted: bool,
-    waiting: std::collections::VecDeque<TargetSnapshot>,
+    /// Each target with the memory that it keeps in use, oldest first.
+    waiting: VecDeque<(TargetSnapshot, usize)>,
+    pub max_bytes: usize,
     pub lost: u64,
 }
 
 impl EndedTargets {
     pub fn add(&mut self, target: TargetSnapshot) {
-        if self.is_wanted {
-            self.waiting.push_back(target);
-            self.trim();
+        let bytes = bytes_of(&target);
+        // One that can never fit must not push out the others.
+        match bytes <= self.max_bytes {
+            true => self.waiting.push_back((target, bytes)),
+            false => self.lost += 1,
         }
+        self.trim();
     }
 
     pub fn take(&mut self) -> Vec<TargetSnapshot> {
-        std::mem::take(&mut self.waiting).into()
+        self.waiting.drain(..).map(|(target, _)| target).collect()
     }
 
     /// Keeps those that could not be delivered for the next push.
     pub fn put_back(&mut self, targets: Vec<TargetSnapshot>) {
         for target in targets.into_iter().rev() {
-            self.waiting.push_front(target);
+            let bytes = bytes_of(&target);
+            self.waiting.push_front((target, bytes));
         }
         self.trim();
     }
 
     fn trim(&mut self) {
-        let excess = self.waiting.len().saturating_sub(CAPACITY);
-        self.lost += self.waiting.drain(..excess).count() as u64;
+        let mut total: usize = self.waiting.iter().map(|it| it.1).sum();
+        while (total > self.max_bytes || self.waiting.len() > CAPACITY)
+            && let Some((_, bytes)) = self.waiting.pop_front()
+        {
+            total -= bytes;
+            self.lost += 1;
+        }
     }
+}
+
+fn bytes_of(target: &TargetSnapshot) -> usize {
+    target.heap_bytes() + PUSH_BYTES_PER_SERIES * target.series_count()
 }

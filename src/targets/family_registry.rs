@@ -3,8 +3,8 @@
 //!
 //! The lock is taken only when a target's series change, and not for a read.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
@@ -12,7 +12,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use parking_lot::Mutex;
 
 use crate::model::{
-    Family, IdentityLabel, Kind, Labels, Problem, Reason, Series, names, rename_to_exported,
+    Family, IdentityLabel, Kind, LabelText, Problem, Reason, names, rename_to_exported,
+    render_labels,
 };
 use crate::rules::RULE_ORIGIN;
 
@@ -33,8 +34,6 @@ struct InUse {
     by_name: HashMap<String, (Arc<Family>, usize)>,
     /// The names that those families keep from others, such as `x_count`.
     reserved: HashSet<String>,
-    /// Recent lists of series, by their hash.
-    lists: HashMap<u64, Arc<[Series]>>,
 }
 
 /// The families that one target holds.
@@ -135,7 +134,7 @@ impl FamilyRegistry {
             }
             admitted.insert(rank, served);
         }
-        self.note_removals(&mut in_use, &unused);
+        self.note_removals(&unused);
         held.families = admitted.values().cloned().collect();
         admitted
     }
@@ -144,15 +143,14 @@ impl FamilyRegistry {
         if !held.families.is_empty() {
             let mut in_use = self.in_use.lock();
             let unused = in_use.release(&std::mem::take(&mut held.families));
-            self.note_removals(&mut in_use, &unused);
+            self.note_removals(&unused);
         }
     }
 
-    fn note_removals(&self, in_use: &mut InUse, removed: &HashMap<String, Arc<Family>>) {
+    /// The lock must be held, so that no other target takes a name before its removal is counted.
+    fn note_removals(&self, removed: &HashMap<String, Arc<Family>>) {
         if !removed.is_empty() {
             self.removals.fetch_add(1, SeqCst);
-            // A list that holds a removed family can never be shared again.
-            in_use.lists.clear();
         }
     }
 
@@ -170,39 +168,17 @@ impl FamilyRegistry {
     }
 
     /// Renames those of a series' labels that could be taken for a target's identity.
-    pub fn clear_of_identity(&self, labels: &Labels) -> Labels {
+    pub fn clear_of_identity<'a>(&self, text: LabelText<'a>) -> Cow<'a, str> {
         let is_identity =
             |name: &str| IdentityLabel::is_reserved(name) || self.added_labels.contains(name);
-        let mut labels = labels.clone();
+        if !text.names().any(is_identity) {
+            return text.0.into();
+        }
+        let mut labels = text.to_labels();
         while let Some((name, _)) = labels.iter().find(|(name, _)| is_identity(name)).cloned() {
             rename_to_exported(&mut labels, &name);
         }
-        labels
-    }
-
-    /// Targets of one kind have the same series. One copy saves memory, and a scrape's cache misses.
-    pub fn share(&self, series: Vec<Series>) -> Arc<[Series]> {
-        fn keys(series: &[Series]) -> Vec<(*const Family, &Labels)> {
-            series
-                .iter()
-                .map(|it| (Arc::as_ptr(&it.family), &it.labels))
-                .collect()
-        }
-        // Long lists are not shared, since the last few stay here after their targets have gone.
-        if series.len() > 256 {
-            return series.into();
-        }
-        let lists = &mut self.in_use.lock().lists;
-        if lists.len() == 64 {
-            lists.clear();
-        }
-        let hash = lists.hasher().hash_one(keys(&series));
-        let known = lists.get(&hash).cloned();
-        let list = known
-            .filter(|it| keys(it) == keys(&series))
-            .unwrap_or_else(|| series.into());
-        lists.insert(hash, Arc::clone(&list));
-        list
+        render_labels(&labels).into()
     }
 }
 
@@ -331,14 +307,10 @@ mod tests {
 
     #[test]
     fn a_label_cannot_pass_for_identity() {
-        use crate::model::label;
-        let labels = vec![label("pod", "a"), label("exported_pod", "b")];
-        let expected = [
-            label("exported_exported_pod", "a"),
-            label("exported_pod", "b"),
-        ];
+        let labels = LabelText(r#"pod="a",exported_pod="b","#);
+        let expected = r#"exported_exported_pod="a",exported_pod="b","#;
         assert_eq!(
-            FamilyRegistry::default().clear_of_identity(&labels),
+            FamilyRegistry::default().clear_of_identity(labels),
             expected
         );
     }

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! Starting ──read──▶ Up ◀──read──▶ Down        Starting ──read, or out of time──▶ Down
-//! Starting, Up, Down ──series refused──▶ OverSeriesLimit ──series granted──▶ Down
+//! Starting, Up, Down ──refused──▶ OverSharedLimit ──granted──▶ Down
 //! any ──discovery or a reload──▶ Excluded, Stale, OverTargetLimit ──the same──▶ Starting
 //! any ──▶ Ended
 //! ```
@@ -16,9 +16,6 @@ use super::health::Health;
 use crate::discovery::Availability;
 use crate::model::State;
 
-/// How often a target that is over `limits.series` is read, to see whether it has shrunk.
-const MEASURING_PERIOD: Duration = Duration::from_secs(30);
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Lifecycle {
     /// Until that time, counters that are not there yet are no outage.
@@ -27,8 +24,9 @@ pub enum Lifecycle {
     },
     Up,
     Down,
-    /// It is served as down, and its readers are closed until `measure_at`.
-    OverSeriesLimit {
+    /// `limits.series` or `limits.memory` has no room for it. It is served as down, and its readers are
+    /// closed. From `measure_at` on it may be read once, to see whether it has shrunk.
+    OverSharedLimit {
         measure_at: Instant,
     },
     /// Its readers stay open until one has told its name, since another table may match that.
@@ -49,8 +47,10 @@ pub enum Event {
     /// As `Included`, but the tables leave it out.
     Excluded,
     Read(Health),
-    SeriesRefused,
-    SeriesGranted,
+    /// The limits have no room for it. It has the time after which to measure it again.
+    Refused(Duration),
+    Measured(Duration),
+    Granted,
     Ended,
 }
 
@@ -58,8 +58,8 @@ impl Lifecycle {
     #[must_use]
     pub fn after(self, event: Event, now: Instant) -> Self {
         use Lifecycle::*;
-        let over_limit = OverSeriesLimit {
-            measure_at: now + MEASURING_PERIOD,
+        let over_limit = |period| OverSharedLimit {
+            measure_at: now + period,
         };
         match (self, event) {
             (Ended, _) | (_, Event::Ended) => Ended,
@@ -68,7 +68,7 @@ impl Lifecycle {
             (_, Event::Included(Availability::Stale)) => Stale,
             (_, Event::Included(Availability::OverTargetLimit)) => OverTargetLimit,
             (Up | Down, Event::Included(_)) => self,
-            (OverSeriesLimit { .. }, Event::Included(_)) => OverSeriesLimit { measure_at: now },
+            (OverSharedLimit { .. }, Event::Included(_)) => OverSharedLimit { measure_at: now },
             (_, Event::Included(Availability::Readable { grace_end })) => {
                 Starting { until: grace_end }
             }
@@ -76,25 +76,33 @@ impl Lifecycle {
             (Starting { until }, Event::Read(Health::NotReady)) if Some(now) < until => self,
             (Starting { .. } | Up | Down, Event::Read(Health::Readable)) => Up,
             (Starting { .. } | Up | Down, Event::Read(_)) => Down,
-            (OverSeriesLimit { .. }, Event::Read(_)) => over_limit,
             (Excluded { .. }, Event::Read(Health::Readable | Health::Damaged)) => {
                 Excluded { is_named: true }
             }
 
-            (Starting { .. } | Up | Down, Event::SeriesRefused) => over_limit,
-            (OverSeriesLimit { .. }, Event::SeriesGranted) => Down,
+            (Starting { .. } | Up | Down, Event::Refused(period)) => over_limit(period),
+            (OverSharedLimit { .. }, Event::Measured(period)) => over_limit(period),
+            (OverSharedLimit { .. }, Event::Granted) => Down,
 
-            (_, Event::Read(_) | Event::SeriesRefused | Event::SeriesGranted) => self,
+            (_, Event::Read(_) | Event::Refused(_) | Event::Measured(_) | Event::Granted) => self,
         }
     }
 
-    /// Whether the readers of the target's counters must be open.
-    pub fn reads_counters(self, now: Instant) -> bool {
+    pub fn measure_at(self) -> Option<Instant> {
+        match self {
+            Self::OverSharedLimit { measure_at } => Some(measure_at),
+            _ => None,
+        }
+    }
+
+    /// Whether the readers of the target's counters must be open, other than to measure it.
+    pub fn reads_counters(self) -> bool {
         match self {
             Self::Starting { .. } | Self::Up | Self::Down => true,
-            Self::OverSeriesLimit { measure_at } => measure_at <= now,
             Self::Excluded { is_named } => !is_named,
-            Self::Stale | Self::OverTargetLimit | Self::Ended => false,
+            Self::OverSharedLimit { .. } | Self::Stale | Self::OverTargetLimit | Self::Ended => {
+                false
+            }
         }
     }
 
@@ -103,7 +111,7 @@ impl Lifecycle {
         Some(match self {
             Self::Starting { .. } => State::Starting,
             Self::Up => State::Up,
-            Self::Down | Self::OverSeriesLimit { .. } => State::Down,
+            Self::Down | Self::OverSharedLimit { .. } => State::Down,
             Self::Excluded { .. } => State::Excluded,
             Self::Stale => State::Stale,
             Self::OverTargetLimit => State::Refused,
@@ -125,8 +133,9 @@ mod tests {
             Event::Included(Availability::Stale),
             Event::Included(Availability::OverTargetLimit),
             Event::Excluded,
-            Event::SeriesRefused,
-            Event::SeriesGranted,
+            Event::Refused(Duration::from_secs(30)),
+            Event::Measured(Duration::from_secs(30)),
+            Event::Granted,
             Event::Ended,
         ];
         use Health::*;

@@ -1,23 +1,24 @@
 //! Keeps the state of every target, and reads the targets into snapshots.
 //!
 //! No lock covers more than one target while anything is read. Each target has its own, and what
-//! they share (IDs, family names, `limits.series`) is locked only to be looked up or changed.
+//! they share (IDs, family names, the limits) is locked only to be looked up or changed.
 
 mod batch_read;
 mod collector;
 mod context;
+mod demand;
 mod ended_targets;
 mod family_registry;
 mod health;
 mod lifecycle;
 #[cfg(test)]
 mod metric_reference;
-mod per_target_limits;
+mod parse_budget;
 mod reader_result;
 mod readers;
 mod registry;
 mod self_metrics;
-mod series_table;
+mod served_series;
 mod status;
 mod target;
 mod target_ids;

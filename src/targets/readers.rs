@@ -13,7 +13,7 @@ use crate::model::{Reason, Row};
 use crate::procfs::UsageMeter;
 use crate::sampler::{TICKS, ThreadStateSampler};
 use crate::series::{PendingRead, ReaderState, SeriesConfig};
-use crate::source::{Input, Reader};
+use crate::source::{Input, ParsePermit, Reader};
 
 #[derive(Default)]
 pub struct Readers {
@@ -22,6 +22,9 @@ pub struct Readers {
     open: Vec<OpenReader>,
     /// Whether `open` includes the inputs, or `None` if it must be made anew.
     has_inputs: Option<bool>,
+    /// The readers' memory at the last read, and whether one of them may block.
+    pub heap_bytes: usize,
+    pub may_block: bool,
 }
 
 struct OpenReader {
@@ -66,6 +69,10 @@ impl Readers {
         }
         self.invalidate();
         self.maintain(context);
+    }
+
+    pub fn is_open(&self, with_inputs: bool) -> bool {
+        self.has_inputs == Some(with_inputs)
     }
 
     /// Opens the readers that are missing, and closes those that are no longer needed.
@@ -120,13 +127,21 @@ impl Readers {
     }
 
     /// Starts the reads that may block, and returns those that have not finished.
-    pub fn request(&self, since: Instant) -> Vec<PendingRead> {
+    pub fn request(&self, since: Instant, may_parse: bool) -> Vec<PendingRead> {
         let states = self.open.iter().map(|it| &it.state);
-        states.filter_map(|it| it.lock().request(since)).collect()
+        states
+            .filter_map(|it| it.lock().request(since, may_parse))
+            .collect()
     }
 
-    pub fn read(&mut self, row: &mut Row, context: &Context) -> Vec<ReaderResult> {
+    pub fn read(
+        &mut self,
+        row: &mut Row,
+        permit: &mut ParsePermit,
+        context: &Context,
+    ) -> Vec<ReaderResult> {
         let mut results = Vec::with_capacity(self.open.len());
+        (self.heap_bytes, self.may_block) = (0, false);
         self.open.retain(|reader| {
             let input = match reader.role {
                 Role::Input(index, _) => Some(index),
@@ -135,7 +150,13 @@ impl Readers {
                 Role::TickRing(_) | Role::Usage => None,
             };
             let mut state = reader.state.lock();
-            let outcome = state.read(row);
+            let mut own_permit = ParsePermit::new(permit.is_granted);
+            let outcome = state.read(row, &mut own_permit);
+            permit.add(own_permit);
+            (self.heap_bytes, self.may_block) = (
+                self.heap_bytes + state.heap_bytes(),
+                self.may_block || state.may_block(),
+            );
             if state.needs_registering() {
                 context.daemon.sampler.add_reader(&reader.state);
             }
@@ -164,13 +185,9 @@ impl Readers {
             reader.state.lock().maintain(options);
         }
     }
-
-    pub fn may_block(&self) -> bool {
-        self.open.iter().any(|it| it.state.lock().may_block())
-    }
 }
 
 fn has_tick_ring(result: &ReaderResult) -> bool {
-    let mut series = result.schema.iter().flat_map(|it| &it.schema.series);
-    series.any(|it| it.family.name() == TICKS.name())
+    let mut definitions = result.schema.iter().flat_map(|it| &it.series.definitions);
+    definitions.any(|it| it.family.name() == TICKS.name())
 }

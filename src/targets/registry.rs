@@ -8,10 +8,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::batch_read::read_batch;
+use super::batch_read::{Purpose, read_batch};
 use super::context::{CollectConfig, Context};
 use super::target::Target;
 use crate::discovery::{Change, DiscoveredTarget, TargetKey};
+use crate::os::clock;
 
 pub struct TargetRegistry(Mutex<Arc<TargetList>>);
 
@@ -68,6 +69,32 @@ impl TargetRegistry {
         self.publish(list);
     }
 
+    /// Does the work between scrapes. The targets that have waited longest to be parsed or measured
+    /// are read first.
+    pub fn maintain(&self) {
+        let (list, now, mut due) = (self.current(), clock::now(), Vec::new());
+        for target in list.targets.values() {
+            target.maintain();
+            due.extend(
+                target
+                    .maintenance_due()
+                    .filter(|&it| it <= now)
+                    .map(|it| (it, target)),
+            );
+        }
+        due.sort_by_key(|it| it.0);
+        for (_, target) in due {
+            if list.context.daemon.parse_budget.allows_maintenance() {
+                list.read_and_limit(std::slice::from_ref(target));
+            }
+        }
+        // A scrape of one target can refuse another, which must not wait for a scrape to be closed.
+        let refused = list.context.daemon.shares.lock().refused_keys();
+        let refused = refused.iter().filter_map(|key| list.targets.get(key));
+        let still_open = refused.filter(|it| it.maintenance_due().is_none());
+        read_batch(still_open.enumerate(), Purpose::Maintenance, |_, _| {});
+    }
+
     fn publish(&self, list: TargetList) {
         // Dropping the old list can close files, so that happens after the lock is released.
         let old = std::mem::replace(&mut *self.0.lock(), Arc::new(list));
@@ -91,7 +118,7 @@ impl TargetList {
         for target in &gone {
             target.set_gone();
         }
-        read_batch(gone.iter().enumerate(), None, |_, _| {});
+        read_batch(gone.iter().enumerate(), Purpose::Maintenance, |_, _| {});
         found
     }
 
@@ -113,21 +140,21 @@ impl TargetList {
         changed
     }
 
-    /// Enforces `limits.series` as it goes, so that a flood of new targets cannot fill the memory.
+    /// Enforces the shared limits as it goes, so that a flood of new targets cannot fill the memory.
     fn read_and_limit(&self, targets: &[Arc<Target>]) {
-        read_batch(targets.iter().enumerate(), None, |_, _| {
-            let is_urgent = self.context.series_limit.lock().is_decision_urgent();
+        read_batch(targets.iter().enumerate(), Purpose::Maintenance, |_, _| {
+            let is_urgent = self.context.daemon.shares.lock().is_decision_urgent();
             if is_urgent {
-                self.enforce_series_limit();
+                self.enforce_limits();
             }
         });
-        self.enforce_series_limit();
+        self.enforce_limits();
     }
 
     /// A target opens or closes its readers when it is next read, so those affected are read now.
-    fn enforce_series_limit(&self) {
-        let changed = self.context.series_limit.lock().decide();
+    fn enforce_limits(&self) {
+        let changed = self.context.daemon.shares.lock().decide();
         let changed = changed.iter().filter_map(|key| self.targets.get(key));
-        read_batch(changed.enumerate(), None, |_, _| {});
+        read_batch(changed.enumerate(), Purpose::Maintenance, |_, _| {});
     }
 }

@@ -1,7 +1,7 @@
 //! `shm_exporter_*`: the daemon's report on itself.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::discovery::ScanStats;
 use crate::memory;
-use crate::model::{Family, Labels, Problem, Section, Series, Snapshot, State, Value, label};
+use crate::model::{Family, Labels, Problem, Section, Snapshot, State, Value, label};
 use crate::os::panics;
 use crate::procfs::{Program, UsageMeter};
 use crate::sampler::Sampler;
@@ -39,9 +39,13 @@ crate::model::families! {
     PUSH_RETRIES = counter("shm_exporter_otlp_retries", "Requests that were sent again."),
     POINTS_REJECTED = counter("shm_exporter_otlp_rejected_points", "Points that the receiver rejected in a partial success."),
     LAST_PUSH = gauge("shm_exporter_otlp_last_success_timestamp_seconds", "When a push last succeeded, in Unix time."),
-    ENDED_TARGETS_LOST = counter("shm_exporter_otlp_lost_targets", "Ended targets whose last values were dropped, since too many were waiting for a push."),
+    ENDED_TARGETS_LOST = counter("shm_exporter_otlp_lost_targets", "Ended targets whose last values were dropped, since too many or too large ones were waiting for a push."),
     CPU = counter("shm_exporter_cpu_seconds", "The exporter's user and system CPU time."),
     RESIDENT = gauge("shm_exporter_resident_memory_bytes", "The exporter's resident memory."),
+    MEMORY_LIMIT = gauge("shm_exporter_memory_limit_bytes", "The value of limits.memory."),
+    TARGET_MEMORY = gauge("shm_exporter_target_memory_bytes", "The memory that the targets which are served are estimated to need."),
+    TARGET_MEMORY_LIMIT = gauge("shm_exporter_target_memory_limit_bytes", "The part of limits.memory that the targets may need. Past it, the greediest gives way."),
+    LIMITED = gauge("shm_exporter_limited_targets", "Targets that are down because they gave way to a limit: series or memory."),
     OPEN_FDS = gauge("shm_exporter_open_fds", "The exporter's open file descriptors."),
     START_TIME = gauge("shm_exporter_start_time_seconds", "When the exporter started, in Unix time."),
 }
@@ -53,8 +57,6 @@ pub struct SelfMetrics {
     counts: Mutex<Counts>,
     /// This is `None` if nothing is pushed.
     pushes: Mutex<Option<Pushes>>,
-    /// The series of the last report, which are nearly always those of the next.
-    series: Mutex<Arc<[Series]>>,
 }
 
 #[derive(Clone, Default)]
@@ -105,7 +107,6 @@ impl SelfMetrics {
             sampler,
             counts: Mutex::default(),
             pushes: Mutex::default(),
-            series: Mutex::default(),
         }
     }
 
@@ -171,29 +172,16 @@ impl SelfMetrics {
 
     /// Adds the daemon's own series to a snapshot that took `duration` to make.
     pub fn add_to(&self, snapshot: &mut Snapshot, duration: Duration) {
-        let samples = self.samples(snapshot, duration);
-        let mut series = self.series.lock();
-        let known = series.iter().map(|it| (it.family.name(), &it.labels));
-        if !known.eq(samples
-            .iter()
-            .map(|(family, labels, _)| (family.name(), labels)))
-        {
-            let mut shared = HashMap::new();
-            let new = samples.iter().map(|&(family, ref labels, _)| Series {
-                family: Arc::clone(
-                    shared
-                        .entry(family.name())
-                        .or_insert_with(|| Arc::new(family.clone())),
-                ),
-                labels: labels.clone(),
-            });
-            *series = new.collect();
-        }
-        snapshot.own.push(Section {
-            series: Arc::clone(&series),
-            values: samples.into_iter().map(|(.., value)| value).collect(),
-            starts: Vec::new(),
+        static SHARED: LazyLock<HashMap<&str, Arc<Family>>> = LazyLock::new(|| {
+            FAMILIES
+                .iter()
+                .map(|&it| (it.name(), Arc::new(it.clone())))
+                .collect()
         });
+        let samples = self.samples(snapshot, duration).into_iter();
+        let samples =
+            samples.map(|(family, labels, value)| (&SHARED[family.name()], labels, value));
+        snapshot.own.push(Section::of_samples(samples));
     }
 
     fn samples(&self, snapshot: &Snapshot, duration: Duration) -> Vec<Sample> {
@@ -204,7 +192,7 @@ impl SelfMetrics {
             .as_ref()
             .and_then(|meter| meter.lock().measure().ok()?);
         let targets = || snapshot.targets.iter();
-        let series: usize = targets().map(|target| target.samples().count()).sum();
+        let series: usize = targets().map(|target| target.series_count()).sum();
         let plain = [
             (&SERIES, int(series)),
             (&SCRAPES, int(counts.scrapes)),
@@ -223,6 +211,9 @@ impl SelfMetrics {
             (&RELOAD_SUCCESSFUL, int(!counts.last_reload_failed)),
             (&CPU, usage.map(|it| it.cpu_seconds.into())),
             (&RESIDENT, usage.and_then(|it| int(it.resident_bytes))),
+            (&MEMORY_LIMIT, int(snapshot.memory.limit)),
+            (&TARGET_MEMORY, int(snapshot.memory.of_targets)),
+            (&TARGET_MEMORY_LIMIT, int(snapshot.memory.limit_of_targets)),
             (&OPEN_FDS, usage.and_then(|it| int(it.open_descriptors?))),
             (
                 &START_TIME,
@@ -239,6 +230,12 @@ impl SelfMetrics {
         add(&BUILD, "version", env!("CARGO_PKG_VERSION"), int(1));
         add(&RELOADS, "outcome", "success", int(counts.reloads));
         add(&RELOADS, "outcome", "failure", int(counts.reload_failures));
+        for (limit, count) in ["series", "memory"]
+            .into_iter()
+            .zip(snapshot.memory.limited_targets)
+        {
+            add(&LIMITED, "limit", limit, int(count));
+        }
         for state in State::ALL {
             let count = targets().filter(|target| target.state == state).count();
             add(&TARGETS, "state", state.as_str(), int(count));

@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use super::health::{Health, HealthReport};
 use crate::model::{
-    Family, Identity, Labels, Problem, Reason, Section, Series, State, TargetInfo, TargetSnapshot,
-    label,
+    Family, Identity, Labels, Problem, Reason, Section, State, TargetInfo, TargetSnapshot, label,
 };
 use crate::os::clock::unix_seconds;
 
@@ -51,20 +50,11 @@ impl Status {
         }
         let reasons = reasons(&problems).into_iter();
         samples.extend(reasons.map(|it| (problem, vec![label("reason", it.as_str())], 1)));
-        let values = samples
-            .iter()
-            .map(|&(.., value)| Some(value.into()))
-            .collect();
-        let series = samples.into_iter().map(|(family, labels, _)| Series {
-            family: Arc::clone(family),
-            labels,
-        });
+        let samples = samples.into_iter();
         Self {
-            section: Section {
-                series: series.collect(),
-                values,
-                starts: Vec::new(),
-            },
+            section: Section::of_samples(
+                samples.map(|(family, labels, value)| (family, labels, Some(value.into()))),
+            ),
             identity,
             state,
             problems: problems.into(),
@@ -80,14 +70,17 @@ impl Status {
             && self.identity.info == *info
     }
 
-    /// `section` holds the target's other series.
-    pub fn snapshot(&self, section: Option<Section>) -> TargetSnapshot {
-        let own_section = self.state.is_served().then(|| self.section.clone());
+    /// `sections` hold the target's other series.
+    pub fn snapshot(&self, mut sections: Vec<Section>) -> TargetSnapshot {
+        if self.state.is_served() {
+            sections.insert(0, self.section.clone());
+        }
         TargetSnapshot {
             identity: Arc::clone(&self.identity),
             state: self.state,
             problems: Arc::clone(&self.problems),
-            sections: own_section.into_iter().chain(section).collect(),
+            sections,
+            memory_bytes: 0,
             time: unix_seconds(),
             read_time: Duration::ZERO,
         }
@@ -96,7 +89,7 @@ impl Status {
     /// Shows a target that was served last time as down, since the scrape had no time to read it.
     pub fn snapshot_without_reading(&self) -> TargetSnapshot {
         if !self.state.is_served() {
-            return self.snapshot(None);
+            return self.snapshot(Vec::new());
         }
         let problem = Problem::new(
             Reason::Timeout,
@@ -112,7 +105,7 @@ impl Status {
                 .map(|it| (it.0.clone(), false))
                 .collect(),
         };
-        Self::new(Arc::clone(&self.identity), State::Down, report).snapshot(None)
+        Self::new(Arc::clone(&self.identity), State::Down, report).snapshot(Vec::new())
     }
 
     /// Logs what is new since `before`.

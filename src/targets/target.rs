@@ -34,6 +34,7 @@ struct Summary {
     read_time: Duration,
     is_quick: bool,
     may_block: bool,
+    maintenance_due: Option<Instant>,
 }
 
 /// A target's snapshot, with what must still be true when it is served.
@@ -41,7 +42,7 @@ pub struct TargetRead {
     pub snapshot: TargetSnapshot,
     /// The families that the target held.
     pub families: Arc<[Arc<Family>]>,
-    /// Whether `limits.series` had no room for it. It is `None` if the target was not read.
+    /// Whether the shared limits had no room for it. It is `None` if the target was not read.
     pub was_refused: Option<bool>,
 }
 
@@ -68,6 +69,7 @@ impl Target {
                 read_time: Duration::ZERO,
                 is_quick: false,
                 may_block: false,
+                maintenance_due: None,
             }),
         }
     }
@@ -103,27 +105,31 @@ impl Target {
         );
         let is_gone = summary.is_gone;
         drop(summary);
-        let is_refused = context.series_limit.lock().is_refused(&self.key);
+        let refusal = context.daemon.shares.lock().refusal(&self.key);
+        let is_refused = refusal.is_some();
         state.update(discovered, context);
-        let snapshot = match state.read(request, is_gone, is_refused) {
+        let snapshot = match state.read(request, is_gone, refusal) {
             Progress::Done(snapshot) => Some(snapshot),
             Progress::Waiting(pending) => return Attempt::Waiting(pending),
             Progress::Ended => None,
         };
 
         let read_time = clock::since(started);
-        let (matches, may_block) = (state.count_matches(), state.readers.may_block());
+        let (matches, may_block) = (state.count_matches(), state.readers.may_block);
         let mut summary = self.summary.lock();
         summary.status.clone_from(&state.status);
-        summary.is_quick =
-            read_time < Duration::from_millis(1) && state.lines < 1000 && !may_block && !is_refused;
+        summary.maintenance_due = state.maintenance_due();
+        summary.is_quick = read_time < Duration::from_millis(1)
+            && state.demand.lines < 1000
+            && !may_block
+            && !is_refused;
         (summary.matches, summary.read_time, summary.may_block) = (matches, read_time, may_block);
         Attempt::Done(snapshot.map(|snapshot| TargetRead {
             snapshot: TargetSnapshot {
                 read_time,
                 ..snapshot
             },
-            families: state.table.families(),
+            families: state.served.families(),
             was_refused: Some(is_refused),
         }))
     }
@@ -144,6 +150,11 @@ impl Target {
         if may_block && let Some(state) = self.state.try_lock() {
             state.readers.maintain(&state.context);
         }
+    }
+
+    /// When discovery's thread should read the target, to parse a layout or to measure it.
+    pub fn maintenance_due(&self) -> Option<Instant> {
+        self.summary.lock().maintenance_due
     }
 
     pub fn add_matches_to(&self, total: &mut Matches) {

@@ -95,7 +95,7 @@ impl TargetIds {
         let mut labels: Labels = shown.collect();
         labels.extend_from_slice(&info.labels);
         labels.extend((slot > 0).then(|| label("slot", slot.to_string())));
-        Identity { id, labels, info }
+        Identity::new(id, labels, info)
     }
 
     pub fn release(&mut self, identity: &Identity) {

@@ -3,14 +3,16 @@
 //! Everything here runs under the target's own lock, and never waits for a reader that may block.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::context::Context;
+use super::demand::Demand;
 use super::health::{Health, HealthReport};
 use super::lifecycle::{Event, Lifecycle};
 use super::reader_result::ReaderResult;
 use super::readers::Readers;
-use super::series_table::SeriesTable;
+use super::served_series::ServedSeries;
 use super::status::Status;
 use crate::discovery::{DiscoveredTarget, TargetKey};
 use crate::model::{
@@ -20,7 +22,7 @@ use crate::model::{
 use crate::os::{clock, panics};
 use crate::rules::{self, Choice, RuleSet};
 use crate::series::{PendingRead, SeriesConfig};
-use crate::source::{Input, Writer};
+use crate::source::{Input, ParsePermit, Writer};
 
 pub struct TargetState {
     key: TargetKey,
@@ -28,15 +30,17 @@ pub struct TargetState {
     discovered: Arc<DiscoveredTarget>,
     lifecycle: Lifecycle,
     pub readers: Readers,
-    pub table: SeriesTable,
+    pub served: ServedSeries,
     /// What the input in `named_by` has told about the writer. It stands while that cannot be read.
     reader_info: ReaderInfo,
     named_by: Option<Input>,
     /// The result of the `[[target]]` tables, or `None` if they must be applied again.
     choice: Option<Choice>,
-    /// How many sample lines it wants in a scrape, whether or not it gets them.
-    pub lines: usize,
-    claim: Option<Claim>,
+    /// What it wants, whether or not it gets it.
+    pub demand: Demand,
+    claim: Option<Claim<2>>,
+    /// Since when a reader has been waiting for its turn to parse a layout.
+    awaits_parse_since: Option<Instant>,
     pub status: Option<Arc<Status>>,
 }
 
@@ -45,6 +49,8 @@ pub struct ReadRequest<'a> {
     pub since: Instant,
     /// If false, a reader that has not answered counts as timed out.
     pub may_wait: bool,
+    /// A scrape parses large layouts only within the budget, and never measures a refused target.
+    pub is_scrape: bool,
     pub row: &'a mut Row,
 }
 
@@ -63,12 +69,13 @@ impl TargetState {
             discovered,
             lifecycle: Lifecycle::Starting { until: None },
             readers: Readers::default(),
-            table: SeriesTable::default(),
+            served: ServedSeries::default(),
             reader_info: ReaderInfo::default(),
             named_by: None,
             choice: None,
-            lines: 0,
+            demand: Demand::NONE,
             claim: None,
+            awaits_parse_since: None,
             status: None,
         }
     }
@@ -76,7 +83,7 @@ impl TargetState {
     /// Catches up with discovery and with reloads. The next read acts on what has changed.
     pub fn update(&mut self, discovered: Arc<DiscoveredTarget>, context: Arc<Context>) {
         if !Arc::ptr_eq(&context, &self.context) {
-            self.table.release(&self.context.families);
+            self.served.release(&self.context.families);
             if !Arc::ptr_eq(&context.ids, &self.context.ids) {
                 self.status = None;
             }
@@ -91,26 +98,25 @@ impl TargetState {
         }
     }
 
-    /// `is_gone` says that discovery has seen the target end, and `is_refused` that
-    /// `limits.series` has no room for it.
+    /// `is_gone` says that discovery has seen the target end. `refusal` is the index of the limit that
+    /// has no room for it.
     pub fn read(
         &mut self,
         request: &mut ReadRequest<'_>,
         is_gone: bool,
-        is_refused: bool,
+        refusal: Option<usize>,
     ) -> Progress {
         if self.lifecycle == Lifecycle::Ended {
             return Progress::Ended;
         }
-        self.raise(match is_refused {
-            true => Event::SeriesRefused,
-            false => Event::SeriesGranted,
+        self.raise(match refusal {
+            Some(_) => Event::Refused(self.demand.measuring_period()),
+            None => Event::Granted,
         });
-        let progress = match is_gone && !self.context.daemon.ended_targets.lock().is_wanted {
+        let progress = match is_gone && !self.is_pushing() {
             true => Progress::Ended,
-            false => {
-                panics::catch(|| self.read_series(request)).unwrap_or_else(|it| self.reset(it))
-            }
+            false => panics::catch(|| self.read_series(request, refusal))
+                .unwrap_or_else(|it| self.reset(it)),
         };
         match progress {
             Progress::Ended => self.end(None),
@@ -125,10 +131,19 @@ impl TargetState {
         for &index in self.choice.iter().flat_map(|it| &it.matched) {
             matches.targets[index] += 1;
         }
-        for (index, series) in self.table.matches() {
+        for (index, series) in self.served.matches() {
             matches.rules[index] += series;
         }
         matches
+    }
+
+    /// When discovery's thread should read the target, to parse a layout or to measure it.
+    pub fn maintenance_due(&self) -> Option<Instant> {
+        self.lifecycle.measure_at().or(self.awaits_parse_since)
+    }
+
+    fn is_pushing(&self) -> bool {
+        self.context.daemon.is_pushing.load(Relaxed)
     }
 
     fn raise(&mut self, event: Event) {
@@ -139,73 +154,105 @@ impl TargetState {
         self.discovered.program.iter().any(|it| it.has_ended())
     }
 
-    fn read_series(&mut self, request: &mut ReadRequest<'_>) -> Progress {
+    fn read_series(&mut self, request: &mut ReadRequest<'_>, refusal: Option<usize>) -> Progress {
         if self.choice.is_none() {
             self.choose();
         }
-        // The name in a region may bring other rules, which take a second read.
-        let mut may_read_again = true;
-        let (results, has_read_inputs) = loop {
-            let with_inputs = self.lifecycle.reads_counters(clock::now());
+        let started = clock::now();
+        let is_measured =
+            !request.is_scrape && self.lifecycle.measure_at().is_some_and(|it| it <= started);
+        let budget = &self.context.daemon.parse_budget;
+        let mut permit = ParsePermit::new(!request.is_scrape || budget.allows_scrape(started));
+        // Only a read that opens the readers shows what measuring the target would cost.
+        let with_inputs = is_measured || self.lifecycle.reads_counters();
+        let cpu_at_opening = (!self.readers.is_open(with_inputs)).then(clock::thread_cpu_time);
+        let results = match self.run_readers(request, is_measured, &mut permit) {
+            Ok(results) => results,
+            Err(progress) => return progress,
+        };
+
+        let mut report = HealthReport::new(&self.discovered, &results);
+        self.raise(Event::Read(report.health));
+        let mut sections = Vec::new();
+        let is_served = matches!(self.lifecycle, Lifecycle::Up | Lifecycle::Down);
+        if is_served || is_measured {
+            let served = self
+                .served
+                .sections(results, &self.context, &mut report.problems);
+            sections = served
+                .map_err(|it| report.problems.push(it))
+                .unwrap_or_default();
+            let fits = !report.problems.iter().any(Problem::is_past_memory_limit);
+            let bytes = self.readers.heap_bytes + self.served.heap_bytes();
+            self.demand.set(self.served.lines, fits.then_some(bytes));
+        }
+        let cpu_time = cpu_at_opening.map(|it| clock::thread_cpu_time().saturating_sub(it));
+        self.demand.cost = self
+            .demand
+            .cost
+            .max(cpu_time.unwrap_or_default() + permit.background_time);
+        if permit.uses > 0 || is_measured {
+            let cost = clock::since(started) + permit.background_time;
+            self.context.daemon.parse_budget.charge(cost);
+        }
+        self.awaits_parse_since = permit
+            .was_refused
+            .then(|| self.awaits_parse_since.unwrap_or(started));
+        if is_measured {
+            self.raise(Event::Measured(self.demand.measuring_period()));
+        }
+
+        if !is_served {
+            sections.clear();
+            self.served.release(&self.context.families);
+            let with_inputs = self.lifecycle.reads_counters();
             self.readers
                 .open(&self.discovered, with_inputs, &self.context);
-            let pending = self.readers.request(request.since);
-            if request.may_wait && !pending.is_empty() {
-                return Progress::Waiting(pending);
+            match refusal.filter(|_| self.lifecycle.measure_at().is_some()) {
+                Some(limit) => {
+                    report = HealthReport::new(&self.discovered, &[]);
+                    let refusal =
+                        self.demand
+                            .refusal(limit, self.context.limits(), self.is_pushing());
+                    report.problems.push(refusal);
+                }
+                None => self.demand = Demand::NONE,
             }
-            let results = self.readers.read(request.row, &self.context);
+        }
+        self.report(report, sections)
+    }
+
+    /// Reads every reader that the lifecycle wants open. The error is for the caller to return.
+    fn run_readers(
+        &mut self,
+        request: &mut ReadRequest<'_>,
+        is_measured: bool,
+        permit: &mut ParsePermit,
+    ) -> Result<Vec<ReaderResult>, Progress> {
+        // The name in a region may bring other rules, which take a second read.
+        let mut may_read_again = true;
+        loop {
+            let with_inputs = is_measured || self.lifecycle.reads_counters();
+            self.readers
+                .open(&self.discovered, with_inputs, &self.context);
+            let pending = self.readers.request(request.since, permit.is_granted);
+            if request.may_wait && !pending.is_empty() {
+                return Err(Progress::Waiting(pending));
+            }
+            let results = self.readers.read(request.row, permit, &self.context);
             let known_start = self.reader_info.started;
             if !self.update_reader_info(&results) {
-                break (results, with_inputs);
+                return Ok(results);
             }
             // A successor with the same pid may have taken over the file.
             let has_new_writer = known_start.is_some() && known_start != self.reader_info.started;
             if has_new_writer && self.has_process_ended() {
-                return Progress::Ended;
+                return Err(Progress::Ended);
             }
             if !self.choose() || !std::mem::take(&mut may_read_again) {
-                break (results, with_inputs);
+                return Ok(results);
             }
-        };
-
-        let mut report = HealthReport::new(&self.discovered, &results);
-        if has_read_inputs {
-            self.raise(Event::Read(report.health));
         }
-        let mut section = None;
-        match self.lifecycle {
-            Lifecycle::Up | Lifecycle::Down => {
-                section = Some(
-                    self.table
-                        .arrange(results, &self.context, &mut report.problems),
-                );
-                self.lines = self.table.lines;
-            }
-            Lifecycle::OverSeriesLimit { .. } => {
-                if has_read_inputs {
-                    self.table.arrange(results, &self.context, &mut Vec::new());
-                    self.lines = self.table.lines;
-                }
-                report = HealthReport::new(&self.discovered, &[]);
-                report.problems.push(self.over_series_limit());
-            }
-            _ => self.lines = 0,
-        }
-        if section.is_none() {
-            self.table.release(&self.context.families);
-            let with_inputs = self.lifecycle.reads_counters(clock::now());
-            self.readers
-                .open(&self.discovered, with_inputs, &self.context);
-        }
-        self.report(report, section)
-    }
-
-    fn over_series_limit(&self) -> Problem {
-        let (lines, limit) = (self.lines, self.context.limits().series);
-        let cause = format!(
-            "its {lines} series would make over {limit} in all, and its user or container has the most"
-        );
-        Problem::past_limit("series", cause)
     }
 
     /// Takes the writer's name and version from the first input that has ever told them, so that
@@ -216,13 +263,13 @@ impl TargetState {
                 break;
             };
             let is_naming = self.named_by.iter().any(|it| it.is_same(input));
-            if let (Ok(_), Some(ruled)) = (&result.outcome, &result.schema) {
+            if let (Ok(_), Some(schema)) = (&result.outcome, &result.schema) {
                 if !is_naming {
                     self.named_by = Some(input.clone());
                 }
-                let is_change = ruled.schema.info != self.reader_info;
+                let is_change = schema.info != self.reader_info;
                 if is_change {
-                    self.reader_info.clone_from(&ruled.schema.info);
+                    self.reader_info.clone_from(&schema.info);
                 }
                 return is_change;
             } else if is_naming {
@@ -253,6 +300,7 @@ impl TargetState {
         let started = self.discovered.program.as_ref().map(|it| it.started);
         let has_new_rules = self.readers.configure(SeriesConfig {
             settings: Arc::clone(&config.sampler),
+            limits: *self.context.limits(),
             rules: RuleSet::new(&config.rules, &choice.info),
             is_first_to_attach: is_saved || started > Some(self.context.daemon.started),
         });
@@ -266,17 +314,17 @@ impl TargetState {
 
     /// Starts afresh after a panic outside the readers.
     fn reset(&mut self, panic: Problem) -> Progress {
-        self.table.release(&self.context.families);
+        self.served.release(&self.context.families);
         self.readers = Readers::default();
         self.raise(Event::Read(Health::Unreadable));
         let mut report = HealthReport::new(&self.discovered, &[]);
         report.problems.push(panic);
-        let progress = self.report(report, None);
+        let progress = self.report(report, Vec::new());
         self.choice = None;
         progress
     }
 
-    fn report(&mut self, mut report: HealthReport, section: Option<Section>) -> Progress {
+    fn report(&mut self, mut report: HealthReport, sections: Vec<Section>) -> Progress {
         let Some(state) = self.lifecycle.state() else {
             return Progress::Ended;
         };
@@ -291,9 +339,10 @@ impl TargetState {
             .choice
             .as_ref()
             .map_or(&self.discovered.info, |it| &it.info);
-        let claim = Claim::new(info, self.lines);
+        let memory_bytes = self.demand.memory(self.context.limits(), self.is_pushing());
+        let claim = Claim::new(info, [self.demand.lines, memory_bytes]);
         if self.claim.replace(claim) != Some(claim) {
-            self.context.series_limit.lock().claim(&self.key, claim);
+            self.context.daemon.shares.lock().claim(&self.key, claim);
         }
         let status = match self.status.take() {
             Some(status) if status.is_for(info, state, &report) => status,
@@ -304,7 +353,11 @@ impl TargetState {
                 Arc::new(status)
             }
         };
-        Progress::Done(self.status.insert(status).snapshot(section))
+        let snapshot = self.status.insert(status).snapshot(sections);
+        Progress::Done(TargetSnapshot {
+            memory_bytes,
+            ..snapshot
+        })
     }
 
     /// Only a target that is served holds an ID.
@@ -318,22 +371,18 @@ impl TargetState {
         if let Some(identity) = held {
             ids.release(identity);
         }
-        Identity {
-            id: info.name.clone(),
-            labels: Vec::new(),
-            info,
-        }
+        Identity::new(info.name.clone(), Vec::new(), info)
     }
 
     /// Gives back everything that the target holds, and keeps its `last` values for a push.
     fn end(&mut self, last: Option<TargetSnapshot>) -> Progress {
         self.raise(Event::Ended);
         let context = &self.context;
-        if let Some(last) = last.filter(|it| it.state == State::Up) {
+        if let Some(last) = last.filter(|it| it.state == State::Up && self.is_pushing()) {
             context.daemon.ended_targets.lock().add(last);
         }
-        self.table.release(&context.families);
-        context.series_limit.lock().withdraw(&self.key);
+        self.served.release(&context.families);
+        context.daemon.shares.lock().withdraw(&self.key);
         (self.readers, self.choice) = (Readers::default(), None);
         if let Some(status) = self.status.take().filter(|it| it.state.is_served()) {
             context.ids.lock().release(&status.identity);

@@ -12,7 +12,9 @@ use super::points::{self, PointKind};
 use super::resource::{attribute, text};
 use super::settings::{Histograms, Options, Temporality};
 use super::streams::{Stream, Streams};
-use crate::model::{Convention, Form, Kind, Number, Section, Series, Translation, Unit, Value};
+use crate::model::{
+    Convention, Family, Form, Kind, Number, Sample, Section, Translation, Unit, Value,
+};
 
 pub struct Builder<'a> {
     pub options: &'a Options,
@@ -45,14 +47,22 @@ impl Builder<'_> {
     pub fn build(&self) -> Built {
         let mut built = Built::default();
         for section in self.sections {
-            for (index, (series, value)) in section.series.iter().zip(&section.values).enumerate() {
-                let Some(value) = value else { continue };
-                let own_start = section.starts.binary_search_by_key(&index, |it| it.0).ok();
-                let start = own_start
-                    .map(|found| section.starts[found].1)
-                    .or(self.start);
-                for translation in self.forms(series) {
-                    self.add(&mut built, series, value, start, translation);
+            for group in &section.table.groups {
+                let forms = self.forms(&group.family);
+                for position in group.series.clone() {
+                    let Some(value) = section.value(group, position) else {
+                        continue;
+                    };
+                    let (family, labels) = (&*group.family, section.table.labels(position));
+                    let sample = Sample {
+                        family,
+                        labels,
+                        value,
+                    };
+                    let start = section.start(group, position).or(self.start);
+                    for &translation in &forms {
+                        self.add(&mut built, &sample, start, translation);
+                    }
                 }
             }
         }
@@ -60,9 +70,9 @@ impl Builder<'_> {
     }
 
     /// Lists the forms in which a series is pushed. `None` means its Prometheus name and labels.
-    fn forms(&self, series: &Series) -> Vec<Option<&Translation>> {
+    fn forms(&self, family: &Family) -> Vec<Option<&Translation>> {
         let applies = |it: &&&Convention| {
-            it.family.name() == series.family.name() && it.family.kind() == series.family.kind()
+            it.family.name() == family.name() && it.family.kind() == family.kind()
         };
         let mut conventions = self.conventions.iter().filter(applies).peekable();
         if conventions.peek().is_none() {
@@ -79,11 +89,11 @@ impl Builder<'_> {
     fn add(
         &self,
         built: &mut Built,
-        series: &Series,
-        value: &Value,
+        series: &Sample<'_>,
         start: Option<f64>,
         translation: Option<&Translation>,
     ) -> Option<()> {
+        let value = &*series.value;
         let point_kind = match (series.family.kind(), value) {
             (_, Value::Distribution(it))
                 if it.has_exponential && self.options.histograms == Histograms::Exponential =>
@@ -157,9 +167,8 @@ impl Builder<'_> {
         };
         if let Some(family) = translation.subtrahend {
             let mut samples = self.sections.iter().flat_map(Section::samples);
-            let (_, &Value::Number(Number::Int(subtrahend))) =
-                samples.find(|(it, _)| it.family.name() == family.name())?
-            else {
+            let sample = samples.find(|it| it.family.name() == family.name())?;
+            let Value::Number(Number::Int(subtrahend)) = *sample.value else {
                 return None;
             };
             number = number.checked_sub(subtrahend)?;
@@ -168,7 +177,7 @@ impl Builder<'_> {
     }
 }
 
-fn describe(name: &str, series: &Series, translation: Option<&Translation>) -> Metric {
+fn describe(name: &str, series: &Sample<'_>, translation: Option<&Translation>) -> Metric {
     let family = &series.family;
     let (unit, description) = match (translation, family.stem_and_unit().1) {
         (Some(Translation { instrument, .. }), _) => (instrument.unit, instrument.description),
@@ -187,20 +196,23 @@ fn describe(name: &str, series: &Series, translation: Option<&Translation>) -> M
     }
 }
 
-fn attributes(series: &Series, value: &Value, translation: Option<&Translation>) -> Vec<KeyValue> {
-    let mut attributes = Vec::with_capacity(series.labels.len() + 1);
-    for (name, value) in series
-        .labels
-        .iter()
-        .chain(value.state_beside(&series.labels))
-    {
-        match translation.and_then(|it| (it.relabel)(name, value)) {
+fn attributes(
+    series: &Sample<'_>,
+    value: &Value,
+    translation: Option<&Translation>,
+) -> Vec<KeyValue> {
+    let mut attributes = Vec::new();
+    let state = value
+        .state_beside(series.labels)
+        .map(|it| (&*it.0, Cow::from(&*it.1)));
+    for (name, value) in series.labels.iter().chain(state) {
+        match translation.and_then(|it| (it.relabel)(name, &value)) {
             Some(pairs) => attributes.extend(
                 pairs
                     .into_iter()
                     .map(|(key, value)| attribute(key, text(value))),
             ),
-            None => attributes.push(attribute(&**name, text(&**value))),
+            None => attributes.push(attribute(name, text(value))),
         }
     }
     let bool_attribute = translation.and_then(|it| it.bool_attribute);

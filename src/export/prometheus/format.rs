@@ -1,12 +1,12 @@
-//! Names the formats, and encodes a whole snapshot in one of them.
+//! Names the formats, and picks the encoder for each.
 
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use prometheus_client::encoding::{prometheus_protobuf, prometheus_text};
+use prometheus_client::encoding::prometheus_text;
 
 use super::by_family::SamplesByFamily;
-use super::protobuf;
+use super::protobuf::ProtobufEncoder;
 use super::text::TextEncoder;
 use crate::model::Snapshot;
 
@@ -30,12 +30,17 @@ impl Format {
     }
 }
 
+/// The chunks of a body, which are encoded only as they are asked for.
+pub type Chunks = Box<dyn Iterator<Item = Vec<u8>> + Send>;
+
+pub fn chunks(by_family: Arc<SamplesByFamily>, format: Format) -> Chunks {
+    match format {
+        Format::Protobuf => Box::new(ProtobufEncoder::new(by_family)),
+        _ => Box::new(TextEncoder::new(by_family, format == Format::OpenMetrics)),
+    }
+}
+
 pub fn encode(snapshot: Snapshot, format: Format, output: &mut dyn Write) -> io::Result<()> {
     let by_family = Arc::new(SamplesByFamily::new(snapshot));
-    if format == Format::Protobuf {
-        let bytes = prometheus_protobuf::encode_to_vec(&protobuf::registry(by_family));
-        return output.write_all(&bytes.map_err(io::Error::other)?);
-    }
-    TextEncoder::new(by_family, format == Format::OpenMetrics)
-        .try_for_each(|chunk| output.write_all(chunk.as_bytes()))
+    chunks(by_family, format).try_for_each(|chunk| output.write_all(&chunk))
 }

@@ -8,5 +8,4 @@ mod tests;
 mod text;
 
 pub use self::by_family::SamplesByFamily;
-pub use self::format::{Format, encode};
-pub use self::text::TextEncoder;
+pub use self::format::{Chunks, Format, chunks, encode};

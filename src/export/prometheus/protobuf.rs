@@ -1,65 +1,156 @@
-//! Presents the samples as a `prometheus-client` collector, so that the crate can encode them as
-//! protobuf.
+//! Encodes protobuf in chunks, with `prometheus-client`, so that a scrape can be streamed.
+//!
+//! Each family is one message that starts with its length. A large family is encoded a piece at a time,
+//! twice: once to add up the length, and once to send it. Protobuf reads pieces that follow each other
+//! as one message.
 
 use std::fmt;
 use std::sync::Arc;
 
 use prometheus_client::collector::Collector;
+use prometheus_client::encoding::prometheus_protobuf::{self, prometheus_data_model::MetricFamily};
 use prometheus_client::encoding::{
     DescriptorEncoder, MetricEncoder, NativeHistogram, NativeHistogramBuckets, NoLabelSet,
 };
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::{self, Registry};
+use prost::Message;
 
-use super::by_family::{Block, SamplesByFamily};
-use crate::model::{Distribution, Kind, Label, Number, Unit, Value};
+use super::by_family::{Cursor, SamplesByFamily, TargetSample};
+use super::text::CHUNK_LENGTH;
+use crate::model::{Distribution, Kind, LabelText, Number, Unit, Value};
 
-pub fn registry(by_family: Arc<SamplesByFamily>) -> Registry {
-    let mut registry = Registry::default();
-    registry.register_collector(Box::new(Exposition(by_family)));
-    registry
+pub struct ProtobufEncoder {
+    by_family: Arc<SamplesByFamily>,
+    block: usize,
+    /// Where the block's next piece starts, once its length is written.
+    cursor: Option<Cursor>,
 }
 
-struct Exposition(Arc<SamplesByFamily>);
+impl ProtobufEncoder {
+    pub fn new(by_family: Arc<SamplesByFamily>) -> Self {
+        Self {
+            by_family,
+            block: 0,
+            cursor: None,
+        }
+    }
 
-impl fmt::Debug for Exposition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Exposition").finish_non_exhaustive()
+    /// Returns the piece that starts at `start`, and where the next one starts if there is one. Only
+    /// the first piece has the family's name, help and type.
+    fn piece(&self, start: Option<Cursor>) -> (MetricFamily, Option<Cursor>) {
+        let mut piece = Piece {
+            by_family: Arc::clone(&self.by_family),
+            block: self.block,
+            start: start.unwrap_or_default(),
+            samples: 0,
+        };
+        let (mut end, mut length) = (piece.start, 0);
+        let has_ended = self
+            .by_family
+            .visit(&self.by_family.blocks[self.block], &mut end, |it| {
+                piece.samples += 1;
+                length += estimated_length(&it);
+                length < CHUNK_LENGTH
+            });
+        let mut registry = Registry::default();
+        registry.register_collector(Box::new(piece));
+        // Encoding fails only for a label or value of a type that we never give it.
+        let family = prometheus_protobuf::encode(&registry)
+            .ok()
+            .and_then(|mut it| it.pop());
+        let family = match (family, start) {
+            (Some(MetricFamily { metric, .. }), Some(_)) => MetricFamily {
+                metric,
+                ..MetricFamily::default()
+            },
+            (family, _) => family.unwrap_or_default(),
+        };
+        (family, (!has_ended).then_some(end))
     }
 }
 
-impl Collector for Exposition {
-    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let by_family = &*self.0;
-        for Block { family, samples } in &by_family.blocks {
-            let (stem, unit) = family.stem_and_unit();
-            let unit = unit.map(|unit| match unit {
-                Unit::Seconds => registry::Unit::Seconds,
-                Unit::Bytes => registry::Unit::Bytes,
-                // The crate's own `Ratios` would put the plural in the name.
-                Unit::Ratio => registry::Unit::Other("ratio".into()),
-            });
-            let metric_type = match family.kind() {
-                Kind::Gauge => MetricType::Gauge,
-                Kind::Counter => MetricType::Counter,
-                Kind::Histogram => MetricType::Histogram,
-                Kind::Info => MetricType::Info,
-            };
-            let mut block =
-                encoder.encode_descriptor(stem, family.help(), unit.as_ref(), metric_type)?;
-            for sample in samples {
-                let labels = (by_family.identity(sample.owner), by_family.labels(sample));
-                let encoder = block.encode_family(&labels)?;
-                encode_value(
-                    encoder,
-                    family.kind(),
-                    &sample.value,
-                    labels.1,
-                    by_family.native_histograms,
-                )?;
+impl Iterator for ProtobufEncoder {
+    type Item = Vec<u8>;
+
+    fn next(&mut self) -> Option<Vec<u8>> {
+        let mut chunk = Vec::new();
+        while chunk.len() < CHUNK_LENGTH && self.block < self.by_family.blocks.len() {
+            let (piece, next) = self.piece(self.cursor);
+            if self.cursor.is_none() && !piece.metric.is_empty() {
+                let (mut length, mut rest) = (piece.encoded_len(), next);
+                while rest.is_some() {
+                    let later;
+                    (later, rest) = self.piece(rest);
+                    length += later.encoded_len();
+                }
+                prost::encoding::encode_varint(length as u64, &mut chunk);
             }
+            if !piece.metric.is_empty() {
+                piece.encode_raw(&mut chunk);
+            }
+            self.block += usize::from(next.is_none());
+            self.cursor = next;
         }
-        Ok(())
+        (!chunk.is_empty()).then_some(chunk)
+    }
+}
+
+fn estimated_length(sample: &TargetSample<'_>) -> usize {
+    let of_buckets = match &*sample.value {
+        Value::Distribution(it) => 16 * it.counts.len() + 4 * it.exponential.len(),
+        _ => 0,
+    };
+    16 + sample.identity.map_or(0, |it| it.rendered_labels.len())
+        + sample.labels.0.len()
+        + of_buckets
+}
+
+/// Some samples of one family, as a collector for `prometheus-client`.
+pub struct Piece {
+    pub by_family: Arc<SamplesByFamily>,
+    pub block: usize,
+    pub start: Cursor,
+    pub samples: usize,
+}
+
+impl fmt::Debug for Piece {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Piece").finish_non_exhaustive()
+    }
+}
+
+impl Collector for Piece {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        let block = &self.by_family.blocks[self.block];
+        let family = &block.family;
+        let (stem, unit) = family.stem_and_unit();
+        let unit = unit.map(|unit| match unit {
+            Unit::Seconds => registry::Unit::Seconds,
+            Unit::Bytes => registry::Unit::Bytes,
+            // The crate's own `Ratios` would put the plural in the name.
+            Unit::Ratio => registry::Unit::Other("ratio".into()),
+        });
+        let metric_type = match family.kind() {
+            Kind::Gauge => MetricType::Gauge,
+            Kind::Counter => MetricType::Counter,
+            Kind::Histogram => MetricType::Histogram,
+            Kind::Info => MetricType::Info,
+        };
+        let mut encoder =
+            encoder.encode_descriptor(stem, family.help(), unit.as_ref(), metric_type)?;
+        let (mut left, mut outcome) = (self.samples, Ok(()));
+        self.by_family.visit(block, &mut { self.start }, |sample| {
+            let own = Vec::from_iter(sample.labels.iter());
+            let labels = (sample.identity.map_or(&[][..], |it| &it.labels), own);
+            let is_native = self.by_family.native_histograms;
+            outcome = encoder.encode_family(&labels).and_then(|it| {
+                encode_value(it, family.kind(), &sample.value, sample.labels, is_native)
+            });
+            left -= 1;
+            outcome.is_ok() && left > 0
+        });
+        outcome
     }
 }
 
@@ -67,7 +158,7 @@ fn encode_value(
     mut encoder: MetricEncoder<'_>,
     kind: Kind,
     value: &Value,
-    labels: &[Label],
+    labels: LabelText<'_>,
     is_native: bool,
 ) -> fmt::Result {
     match (kind, value) {

@@ -1,16 +1,18 @@
-//! Checks that our text encoder gives the same bytes as that of `prometheus-client`.
+//! Checks that our encoders give the same bytes as `prometheus-client` does for a whole snapshot.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use prometheus_client::encoding::{prometheus_text, text};
+use prometheus_client::encoding::{prometheus_protobuf, prometheus_text, text};
+use prometheus_client::registry::Registry;
 use proptest::collection::vec;
 use proptest::prelude::*;
 
-use super::{SamplesByFamily, TextEncoder, protobuf};
+use super::protobuf::Piece;
+use super::{Format, SamplesByFamily, chunks};
 use crate::model::{
-    Buckets, Distribution, Family, Identity, Kind, Labels, Section, Series, Snapshot, State,
-    TargetInfo, TargetSnapshot, Value, label,
+    Buckets, Distribution, Family, Identity, Kind, Labels, Section, Snapshot, State, TargetInfo,
+    TargetSnapshot, Value, label,
 };
 use crate::source::testing::seeded;
 
@@ -52,36 +54,93 @@ fn value() -> impl Strategy<Value = (Kind, Value)> {
     ]
 }
 
+fn target(labels: Labels, section: &Section) -> TargetSnapshot {
+    TargetSnapshot {
+        identity: Arc::new(Identity::new(String::new(), labels, TargetInfo::default())),
+        state: State::Up,
+        problems: Arc::default(),
+        sections: vec![section.clone()],
+        time: 0.0,
+        read_time: Duration::ZERO,
+        memory_bytes: 0,
+    }
+}
+
+/// Returns the length of the longest chunk.
+fn compare_every_format(snapshot: Snapshot) -> usize {
+    let (by_family, mut registry) = (
+        Arc::new(SamplesByFamily::new(snapshot)),
+        Registry::default(),
+    );
+    for block in 0..by_family.blocks.len() {
+        let (by_family, start, samples) = (Arc::clone(&by_family), Default::default(), usize::MAX);
+        registry.register_collector(Box::new(Piece {
+            by_family,
+            block,
+            start,
+            samples,
+        }));
+    }
+    let (mut plain, mut open) = (String::new(), String::new());
+    prometheus_text::encode(&mut plain, &registry).unwrap();
+    text::encode(&mut open, &registry).unwrap();
+    let protobuf = prometheus_protobuf::encode_to_vec(&registry).unwrap();
+    let mut longest = 0;
+    for (format, theirs) in [(Format::Text, plain), (Format::OpenMetrics, open)] {
+        let chunks = Vec::from_iter(chunks(Arc::clone(&by_family), format));
+        longest = chunks.iter().map(Vec::len).fold(longest, usize::max);
+        let ours = String::from_utf8(chunks.concat()).unwrap();
+        assert_eq!(ours.lines().zip(theirs.lines()).find(|(a, b)| a != b), None);
+        assert_eq!(ours.len(), theirs.len());
+    }
+    let chunks = Vec::from_iter(chunks(by_family, Format::Protobuf));
+    // The fields may come in another order, so the messages are compared and not their bytes.
+    let decode = |mut bytes: &[u8]| {
+        let mut families = Vec::<prometheus_protobuf::prometheus_data_model::MetricFamily>::new();
+        while !bytes.is_empty() {
+            families.push(prost::Message::decode_length_delimited(&mut bytes).unwrap());
+        }
+        families
+    };
+    assert!(decode(&chunks.concat()) == decode(&protobuf));
+    chunks.iter().map(Vec::len).fold(longest, usize::max)
+}
+
+#[test]
+fn one_large_family_is_cut_into_small_chunks() {
+    let families =
+        ["a_seconds", "b"].map(|it| Arc::new(Family::foreign(Kind::Gauge, it, "Help.", it)));
+    let sample = |it: i64| {
+        (
+            &families[usize::from(it >= 30_000)],
+            vec![label("k", it.to_string())],
+            Some(it.into()),
+        )
+    };
+    let section = Section::of_samples((0..30_001).map(sample));
+    let targets = ["x", "y"]
+        .map(|it| target(vec![label("id", it)], &section))
+        .into();
+    assert!(
+        compare_every_format(Snapshot {
+            targets,
+            ..Snapshot::default()
+        }) < 128 << 10
+    );
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 128, ..seeded() })]
 
     #[test]
-    fn both_formats_are_the_same_bytes(identities in vec(labels("id"), 0..3), samples in vec((value(), labels("own")), 0..12)) {
-        let series = samples.iter().enumerate().map(|(index, ((kind, _), labels))| Series {
-            family: Arc::new(Family::foreign(*kind, &format!("a{index}{}", ["", "_seconds", "_ratio"][index % 3]), "Help.", "a")),
-            labels: labels.clone(),
-        });
-        let section = Section {
-            series: series.collect(),
-            values: samples.iter().map(|((_, value), _)| Some(value.clone())).collect(),
-            starts: Vec::new(),
-        };
-        let targets = identities.into_iter().map(|labels| TargetSnapshot {
-            identity: Arc::new(Identity { id: String::new(), labels, info: TargetInfo::default() }),
-            state: State::Up,
-            problems: Arc::default(),
-            sections: vec![section.clone()],
-            time: 0.0,
-            read_time: Duration::ZERO,
-        });
-        let by_family = Arc::new(SamplesByFamily::new(Snapshot { targets: targets.collect(), own: vec![section.clone()], ..Snapshot::default() }));
-        let (registry, mut plain, mut open) = (protobuf::registry(Arc::clone(&by_family)), String::new(), String::new());
-        prometheus_text::encode(&mut plain, &registry).unwrap();
-        text::encode(&mut open, &registry).unwrap();
-        for (is_open_metrics, theirs) in [(false, plain), (true, open)] {
-            let ours: String = TextEncoder::new(Arc::clone(&by_family), is_open_metrics).collect();
-            prop_assert_eq!(ours.lines().zip(theirs.lines()).find(|(a, b)| a != b), None);
-            prop_assert_eq!(ours.len(), theirs.len());
-        }
+    fn every_format_is_the_same(identities in vec(labels("id"), 0..3), samples in vec((value(), labels("own")), 0..12)) {
+        let families = Vec::from_iter(samples.iter().enumerate().map(|(index, ((kind, _), _))| {
+            let unit = ["", "_seconds", "_ratio"][index % 3];
+            Arc::new(Family::foreign(*kind, &format!("a{index}{unit}"), "Help.", "a"))
+        }));
+        let samples = families.iter().zip(samples);
+        let section = Section::of_samples(samples.map(|(family, ((_, value), labels))| (family, labels, Some(value))));
+        let targets = identities.into_iter().map(|labels| target(labels, &section)).collect();
+        compare_every_format(Snapshot { targets, own: vec![section], ..Snapshot::default() });
     }
 }

@@ -5,81 +5,72 @@
 
 use std::sync::Arc;
 
-use super::by_family::{Block, Sample, SamplesByFamily};
-use crate::model::{Buckets, Family, Kind, Label, Number, Unit, Value};
+use super::by_family::{Cursor, SamplesByFamily, TargetSample};
+use crate::model::{Buckets, Family, Kind, Number, Unit, Value, render_label};
 
 /// A chunk ends with the first sample that takes it past this length.
-const CHUNK_LENGTH: usize = 48 << 10;
+pub const CHUNK_LENGTH: usize = 56 << 10;
 
 pub struct TextEncoder {
     by_family: Arc<SamplesByFamily>,
-    /// The index of the next block, and of the next sample in that block.
-    position: (usize, usize),
+    /// The index of the block being written. One more than their number means that the end is written.
+    block: usize,
+    cursor: Cursor,
+    /// Whether the block's `HELP` is written. A family without any value has none.
+    is_described: bool,
     writer: Writer,
 }
 
 struct Writer {
     is_open_metrics: bool,
-    /// The rendered identity of each owner. `labels` holds those of the current sample. In both,
-    /// each label ends in a comma.
-    identities: Vec<String>,
-    labels: String,
     /// The buckets of the last histogram written, with each bound rendered as an `le` label.
     bounds: Option<(Buckets, Vec<String>)>,
 }
 
 impl TextEncoder {
     pub fn new(by_family: Arc<SamplesByFamily>, is_open_metrics: bool) -> Self {
-        let identity = |owner| {
-            let mut text = String::new();
-            push_labels(&mut text, by_family.identity(owner));
-            text
-        };
-        let writer = Writer {
-            is_open_metrics,
-            identities: (0..by_family.owners.len() as u32).map(identity).collect(),
-            labels: String::new(),
-            bounds: None,
-        };
         Self {
             by_family,
-            position: (0, 0),
-            writer,
+            block: 0,
+            cursor: Cursor::default(),
+            is_described: false,
+            writer: Writer {
+                is_open_metrics,
+                bounds: None,
+            },
         }
-    }
-
-    pub fn is_done(&self) -> bool {
-        self.position.0 > self.by_family.blocks.len()
     }
 }
 
 impl Iterator for TextEncoder {
-    type Item = String;
+    type Item = Vec<u8>;
 
-    fn next(&mut self) -> Option<String> {
-        let mut text = (!self.is_done()).then(|| String::with_capacity(CHUNK_LENGTH + 8192))?;
-        while let Some(Block { family, samples }) = self.by_family.blocks.get(self.position.0) {
-            for sample in &samples[self.position.1..] {
-                if text.len() >= CHUNK_LENGTH {
-                    return Some(text);
-                }
-                if self.position.1 == 0 {
+    fn next(&mut self) -> Option<Vec<u8>> {
+        let blocks = &self.by_family.blocks;
+        let mut text =
+            (self.block <= blocks.len()).then(|| String::with_capacity(CHUNK_LENGTH + 8192))?;
+        while let Some(block) = blocks.get(self.block) {
+            let family = &*block.family;
+            let (name, kind) = (family.name(), family.kind());
+            let has_ended = self.by_family.visit(block, &mut self.cursor, |sample| {
+                if !self.is_described {
                     self.writer.describe(&mut text, family);
+                    self.is_described = true;
                 }
-                self.writer
-                    .write(&mut text, family, sample, self.by_family.labels(sample));
-                self.position.1 += 1;
+                self.writer.write(&mut text, name, kind, &sample);
+                text.len() < CHUNK_LENGTH
+            });
+            if !has_ended {
+                return Some(text.into());
             }
-            self.position = (self.position.0 + 1, 0);
+            (self.block, self.cursor, self.is_described) =
+                (self.block + 1, Cursor::default(), false);
         }
-        self.position.0 += 1;
-        Some(
-            text + if self.writer.is_open_metrics {
-                "# EOF\n"
-            } else {
-                ""
-            },
-        )
+        self.block += 1;
+        if self.writer.is_open_metrics {
+            text.push_str("# EOF\n");
+        }
+        Some(text.into())
     }
 }
 
@@ -108,40 +99,34 @@ impl Writer {
         }
     }
 
-    fn write(&mut self, text: &mut String, family: &Family, sample: &Sample, own: &[Label]) {
-        self.labels.clear();
-        push_labels(
-            &mut self.labels,
-            sample
-                .value
-                .state_beside(own)
-                .filter(|_| self.is_open_metrics),
-        );
-        self.labels
-            .push_str(&self.identities[sample.owner as usize]);
-        push_labels(&mut self.labels, own);
-        push_labels(
-            &mut self.labels,
-            sample
-                .value
-                .state_beside(own)
-                .filter(|_| !self.is_open_metrics),
-        );
-        let (name, one) = (family.name(), Number::Int(1));
-        match (family.kind(), &sample.value) {
+    #[inline]
+    fn write(&mut self, text: &mut String, name: &str, kind: Kind, sample: &TargetSample<'_>) {
+        let identity = sample.identity.map_or("", |it| &it.rendered_labels);
+        let labels = [identity, sample.labels.0];
+        match (kind, &*sample.value) {
             (Kind::Info, _) | (_, Value::State(_)) => {
-                push_line(text, [name, "_info"], [&self.labels, ""], one)
+                let mut state = String::new();
+                if let Some((name, value)) = sample.value.state_beside(sample.labels) {
+                    render_label(&mut state, name, value);
+                }
+                let labels = self.with_label(labels, &state);
+                push_line(text, [name, "_info"], labels, Number::Int(1));
             }
-            (Kind::Counter, &Value::Number(total)) => {
-                push_line(text, [name, "_total"], [&self.labels, ""], total)
-            }
-            (_, &Value::Number(number)) => push_line(text, [name, ""], [&self.labels, ""], number),
+            (_, &Value::Number(number)) => push_line(text, [name, kind.suffix()], labels, number),
             (_, &Value::Observations { sum, count }) => {
-                self.write_histogram(text, name, None, &[count.unsigned_abs()], sum)
+                self.write_histogram(text, name, labels, None, &[count.unsigned_abs()], sum);
             }
             (_, Value::Distribution(it)) => {
-                self.write_histogram(text, name, Some(&it.buckets), &it.counts, it.sum)
+                self.write_histogram(text, name, labels, Some(&it.buckets), &it.counts, it.sum);
             }
+        }
+    }
+
+    /// `prometheus-client` puts a label that the value brings first in one format, and last in the other.
+    fn with_label<'a>(&self, [identity, own]: [&'a str; 2], label: &'a str) -> [&'a str; 3] {
+        match self.is_open_metrics {
+            true => [label, identity, own],
+            false => [identity, own, label],
         }
     }
 
@@ -149,6 +134,7 @@ impl Writer {
         &mut self,
         text: &mut String,
         name: &str,
+        labels: [&str; 2],
         buckets: Option<&Buckets>,
         counts: &[u64],
         sum: f64,
@@ -168,34 +154,20 @@ impl Writer {
             (Some(_), Some((_, labels))) => &labels[..],
             _ => &[],
         };
-        let labels = self.labels.as_str();
         let totals = |text: &mut String| {
-            push_line(text, [name, "_sum"], [labels, ""], Number::Float(sum));
-            push_line(
-                text,
-                [name, "_count"],
-                [labels, ""],
-                Number::Int(counts.iter().sum::<u64>() as i64),
-            );
+            let count = counts.iter().sum::<u64>() as i64;
+            push_line(text, [name, "_sum"], labels, Number::Float(sum));
+            push_line(text, [name, "_count"], labels, Number::Int(count));
         };
         // OpenMetrics forbids `_sum` and `_count` if observations can be negative.
         let lowest = buckets.and_then(|it| it.bounds().first());
         if is_open_metrics && sum >= 0.0 && lowest.is_none_or(|&bound| bound >= 0.0) {
             totals(text);
         }
-        let mut below = 0;
-        for (bound, count) in bounds
-            .iter()
-            .map(String::as_str)
-            .chain(["le=\"+Inf\","])
-            .zip(counts)
-        {
+        let (bounds, mut below) = (bounds.iter().map(String::as_str), 0);
+        for (bound, count) in bounds.chain(["le=\"+Inf\","]).zip(counts) {
             below += count;
-            let labels = if is_open_metrics {
-                [bound, labels]
-            } else {
-                [labels, bound]
-            };
+            let labels = self.with_label(labels, bound);
             push_line(text, [name, "_bucket"], labels, Number::Int(below as i64));
         }
         if !is_open_metrics {
@@ -204,17 +176,21 @@ impl Writer {
     }
 }
 
-fn push_line(text: &mut String, name: [&str; 2], labels: [&str; 2], value: Number) {
+/// Each of `labels` is in the form of `LabelText`.
+#[inline]
+fn push_line<const N: usize>(text: &mut String, name: [&str; 2], labels: [&str; N], value: Number) {
     text.push_str(name[0]);
     text.push_str(name[1]);
-    if !(labels[0].is_empty() && labels[1].is_empty()) {
+    if labels.iter().all(|it| it.is_empty()) {
+        text.push(' ');
+    } else {
         text.push('{');
-        text.push_str(labels[0]);
-        text.push_str(labels[1]);
-        text.pop();
-        text.push('}');
+        for part in labels {
+            text.push_str(part);
+        }
+        text.truncate(text.len() - 1);
+        text.push_str("} ");
     }
-    text.push(' ');
     match value {
         Number::Int(value) => text.push_str(itoa::Buffer::new().format(value)),
         Number::Float(f64::INFINITY) => text.push_str("+Inf"),
@@ -222,26 +198,6 @@ fn push_line(text: &mut String, name: [&str; 2], labels: [&str; 2], value: Numbe
         Number::Float(value) => text.push_str(dtoa::Buffer::new().format(value)),
     }
     text.push('\n');
-}
-
-fn push_labels<'a>(text: &mut String, labels: impl IntoIterator<Item = &'a Label>) {
-    for (name, value) in labels {
-        text.push_str(name);
-        text.push_str("=\"");
-        match value
-            .bytes()
-            .any(|byte| matches!(byte, b'\\' | b'"' | b'\n'))
-        {
-            true => text.push_str(
-                &value
-                    .replace('\\', "\\\\")
-                    .replace('"', "\\\"")
-                    .replace('\n', "\\n"),
-            ),
-            false => text.push_str(value),
-        }
-        text.push_str("\",");
-    }
 }
 
 /// Renders an `le` label. Prometheus 2 stores a bound as it is spelled, so each format must use its

@@ -14,11 +14,7 @@ use crate::model::{CounterId, Row, Schema, label};
 const OLD_TIMEOUT: f64 = 3.0;
 const EDEN_TIMEOUT: f64 = 0.25;
 
-pub fn define(
-    schema: &mut Schema,
-    counters: &mut Counters<'_>,
-    collector: &Collector,
-) -> Option<()> {
+pub fn define(schema: &mut Schema, counters: &Counters<'_>, collector: &Collector) -> Option<()> {
     // The other collectors free memory between their pauses, and do not publish how much.
     if !matches!(
         collector.heap_layout,
@@ -32,13 +28,13 @@ pub fn define(
     // so that is watched too.
     watched.extend(counters.id("sun.rt.safepointTime"));
 
-    let first = schema.series.len();
+    let first = schema.series.definitions.len();
     define_pools(schema, counters, collector, &all);
     // Before JDK 11, G1's figure is up to 50 % too high.
     if collector.heap_layout != HeapLayout::Regions || counters.release() >= Some(11) {
         define_allocation(schema, counters);
     }
-    for series in &mut schema.series[first..] {
+    for series in &mut schema.series_mut().definitions[first..] {
         series.watch(watched.iter().copied());
     }
     Some(())
@@ -178,7 +174,7 @@ struct Allocation {
 }
 
 /// `tlab.alloc` holds the heap words that threads took between the last two collections.
-fn define_allocation(schema: &mut Schema, counters: &mut Counters<'_>) -> Option<()> {
+fn define_allocation(schema: &mut Schema, counters: &Counters<'_>) -> Option<()> {
     let (young, full) = (Pauses::find(counters, 0)?, Pauses::find(counters, 1)?);
     let (taken, word_size) = (counters.id("sun.gc.tlab.alloc")?, counters.word_size()?);
     let cause = counters.watch_string("sun.gc.lastCause")?;

@@ -1,12 +1,17 @@
 //! Looks up a parsed file's counters by name, and derives the facts about the JVM that decide what
 //! they mean.
+//!
+//! Only counters that are asked for get a place in the row. Every answer goes into a hash, so two
+//! JVMs with equal hashes are known to have equal formulas, and can share them.
 
 use std::borrow::Cow;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::layout::{HEADER_LENGTH, PROLOGUE_LENGTH, PerfEntry, Table, Variability};
 use crate::memory::{ByteOrder, LayoutCheck};
-use crate::model::{CounterId, Number};
+use crate::model::{CounterId, Number, keyed_hasher};
 use crate::source::region_format::Cells;
 
 /// This counter is written once, and differs for each JVM that uses a file.
@@ -16,37 +21,64 @@ pub const SAMPLED_TICKS: &str = "sun.os.hrt.ticks";
 
 pub struct Counters<'a> {
     pub table: &'a Table<'a>,
-    by_name: HashMap<&'a str, (&'a PerfEntry<'a>, Option<CounterId>)>,
-    cells: Cells,
+    by_name: HashMap<&'a str, (&'a PerfEntry<'a>, OnceCell<CounterId>)>,
+    cells: RefCell<Cells>,
+    answers: RefCell<DefaultHasher>,
 }
 
 impl<'a> Counters<'a> {
     pub fn new(table: &'a Table<'a>) -> Self {
         let mut by_name = HashMap::with_capacity(table.entries.len());
-        let mut cells = Cells::default();
         for entry in &table.entries {
-            by_name.entry(entry.name.as_ref()).or_insert_with(|| {
-                let scalar = table.cells(entry).next().filter(|_| !entry.is_vector);
-                (entry, scalar.map(|cell| cells.number(cell)))
-            });
+            by_name
+                .entry(entry.name.as_ref())
+                .or_insert((entry, OnceCell::new()));
         }
         Self {
             table,
             by_name,
-            cells,
+            cells: RefCell::default(),
+            answers: keyed_hasher().into(),
         }
     }
 
+    /// Notes something that the formulas depend on, and returns it.
+    pub fn depend_on<T: Hash>(&self, answer: T) -> T {
+        answer.hash(&mut *self.answers.borrow_mut());
+        answer
+    }
+
+    /// Runs `look_up`, of whose lookups no formula may depend on anything but what it returns. This
+    /// keeps what differs between any two JVMs, such as their options, out of the hash.
+    pub fn unrecorded<T>(&self, look_up: impl FnOnce() -> T) -> T {
+        let answers = self.answers.borrow().clone();
+        let result = look_up();
+        self.answers.replace(answers);
+        result
+    }
+
+    pub fn hash_of_answers(&self) -> u64 {
+        self.answers.borrow().finish()
+    }
+
     pub fn has(&self, name: &str) -> bool {
-        self.by_name.contains_key(name)
+        self.depend_on(self.by_name.contains_key(name))
     }
 
     pub fn has_prefix(&self, prefix: &str) -> bool {
-        self.by_name.keys().any(|name| name.starts_with(prefix))
+        self.depend_on(self.by_name.keys().any(|name| name.starts_with(prefix)))
     }
 
     pub fn id(&self, name: &str) -> Option<CounterId> {
-        self.by_name.get(name)?.1
+        let id = self.by_name.get(name).and_then(|(entry, id)| {
+            let cell = self
+                .table
+                .cells(entry)
+                .next()
+                .filter(|_| !entry.is_vector)?;
+            Some(*id.get_or_init(|| self.cells.borrow_mut().number(cell)))
+        });
+        self.depend_on(id)
     }
 
     pub fn ids(&self, names: &[&str]) -> Option<Vec<CounterId>> {
@@ -55,24 +87,28 @@ impl<'a> Counters<'a> {
 
     /// A number as it was when the file was copied, unless it is still zero.
     pub fn constant(&self, name: &str) -> Option<i64> {
-        let (entry, _) = self.by_name.get(name)?;
-        match self.table.cells(entry).next()?.load(self.table.bytes)? {
-            Number::Int(value) if value > 0 => Some(value),
+        let cell = self
+            .by_name
+            .get(name)
+            .and_then(|(entry, _)| self.table.cells(entry).next());
+        self.depend_on(match cell.and_then(|it| it.load(self.table.bytes)) {
+            Some(Number::Int(value)) if value > 0 => Some(value),
             _ => None,
-        }
+        })
     }
 
     /// A string as it was when the file was copied. Many strings hold secrets, so export with care.
     pub fn string(&self, name: &str) -> Option<Cow<'a, str>> {
-        Some(self.table.string(self.string_entry(name)?))
+        self.depend_on(self.string_entry(name).map(|it| self.table.string(it)))
     }
 
     /// Makes every read load this string, which must be one that holds no secrets.
-    pub fn watch_string(&mut self, name: &str) -> Option<CounterId> {
+    pub fn watch_string(&self, name: &str) -> Option<CounterId> {
         const LONGEST: usize = 128;
-        let data = &self.string_entry(name)?.data;
-        let end = data.end.min(data.start + LONGEST);
-        Some(self.cells.text(data.start..end))
+        self.depend_on(self.string_entry(name).map(|PerfEntry { data, .. }| {
+            let end = data.end.min(data.start + LONGEST);
+            self.cells.borrow_mut().text(data.start..end)
+        }))
     }
 
     fn string_entry(&self, name: &str) -> Option<&'a PerfEntry<'a>> {
@@ -154,6 +190,6 @@ impl<'a> Counters<'a> {
     }
 
     pub fn into_cells(self) -> Cells {
-        self.cells
+        self.cells.into_inner()
     }
 }

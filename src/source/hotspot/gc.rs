@@ -6,7 +6,7 @@ use super::families::*;
 use super::pauses::{self, Pauses};
 use crate::model::{CounterId, Family, Row, Schema, Value, label};
 
-pub fn define(schema: &mut Schema, counters: &mut Counters<'_>, collector: &Collector) {
+pub fn define(schema: &mut Schema, counters: &Counters<'_>, collector: &Collector) {
     for &(index, name) in collector.pauses {
         define_collections(schema, counters, collector, index, name);
     }
@@ -68,7 +68,7 @@ fn define_collections(
     Some(())
 }
 
-fn define_cause(schema: &mut Schema, counters: &mut Counters<'_>) -> Option<()> {
+fn define_cause(schema: &mut Schema, counters: &Counters<'_>) -> Option<()> {
     // During a collection `lastCause` holds the previous value of `cause`, which is "No GC".
     let ids = [
         counters.watch_string("sun.gc.cause")?,

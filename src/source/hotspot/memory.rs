@@ -1,6 +1,7 @@
 //! Defines the series for memory pools and heap totals, with the values that the JVM's own MXBeans
 //! give.
 
+use std::hash::Hash;
 use std::sync::Arc;
 
 use super::collector::{Collector, EPSILON, HeapLayout, ZGC};
@@ -304,11 +305,15 @@ impl Memory<'_> {
     /// `sun.gc.metaspace.maxCapacity` is reserved address space. Only the options tell the limit.
     fn metaspace_limit(&self) -> Option<i64> {
         self.counters.id("sun.gc.metaspace.used")?;
-        Some(
-            Flags::of(self.counters)?
-                .metaspace_limit()?
-                .unwrap_or(NO_LIMIT),
-        )
+        let limit = self.flag(Flags::metaspace_limit)?;
+        Some(limit.unwrap_or(NO_LIMIT))
+    }
+
+    fn flag<T: Hash>(&self, read: impl FnOnce(&Flags) -> Option<T>) -> Option<T> {
+        let value = self
+            .counters
+            .unrecorded(|| read(&Flags::of(self.counters)?));
+        self.counters.depend_on(value)
     }
 
     /// The room that JMX takes off the heap's limit, since one survivor space is always empty.
@@ -317,8 +322,7 @@ impl Memory<'_> {
         if self.collector.heap_layout == HeapLayout::Fixed {
             return max;
         }
-        match Flags::of(self.counters).and_then(|flags| flags.is_disabled("UseAdaptiveSizePolicy"))
-        {
+        match self.flag(|flags| flags.is_disabled("UseAdaptiveSizePolicy")) {
             Some(true) => committed,
             Some(false) => max,
             // A young collection records its survivors only if sizing is adaptive.

@@ -4,6 +4,7 @@ use super::collector::Collector;
 use super::counters::{BEGIN_TIME, Counters};
 use super::families::*;
 use super::{Names, activity, after_gc, command_line, gc, memory, pauses};
+use crate::memory::ByteOrder;
 use crate::model::{
     Family, Number, Problem, ReaderInfo, Reason, RuntimeName, Schema, label, names,
 };
@@ -70,8 +71,8 @@ static PLAIN: &[SummedSeries] = &[
     SummedSeries { unit: RawUnit::Nanoseconds, ..count(&VM_THREAD_CPU, &["sun.threads.cpu_time.vm"]) },
 ];
 
-pub fn schema(counters: &mut Counters<'_>, names: Names, writer: Writer) -> Schema {
-    let mut schema = Schema {
+pub fn schema(counters: &Counters<'_>, names: Names, writer: Writer) -> Schema {
+    let mut schema = counters.unrecorded(|| Schema {
         info: ReaderInfo {
             program: program(counters),
             version: runtime_version(counters),
@@ -84,7 +85,9 @@ pub fn schema(counters: &mut Counters<'_>, names: Names, writer: Writer) -> Sche
         life: counters.constant(BEGIN_TIME).unwrap_or(0),
         problems: counters.table.problems.clone(),
         ..Schema::default()
-    };
+    });
+    let prologue = counters.table.prologue;
+    counters.depend_on((prologue.overflow > 0, prologue.order == ByteOrder::Little));
     for plain in PLAIN.iter().chain(&stopped_time(counters)) {
         define_plain(&mut schema, counters, plain);
     }

@@ -33,6 +33,7 @@ pub use self::settings::Settings;
 use super::file_source::parse_pid;
 use super::region_format::{Layout, RegionFormat};
 use super::{Inventory, ReaderOptions, Region, Source};
+use crate::memory::AllocationGuard;
 use crate::model::{Problem, Row, SemconvMapping};
 
 pub fn source(Settings { names }: Settings) -> Source {
@@ -78,14 +79,19 @@ impl RegionFormat for PerfData {
         copy: &[u8],
         region: &Region,
         options: &ReaderOptions,
+        guard: &mut AllocationGuard,
     ) -> Result<Layout, Problem> {
+        // The smallest entries take about seven times their length once they are parsed.
+        guard.allow(4 * copy.len())?;
         let table = Table::parse(copy)?;
-        let mut counters = Counters::new(&table);
-        let mut schema = metrics::schema(&mut counters, self.names, region.writer);
-        schema.info.looked_up = flags::recorded_properties(&counters, &options.lookups);
+        let counters = Counters::new(&table);
+        let mut schema = metrics::schema(&counters, self.names, region.writer);
         if options.raw_counters {
-            schema.raw = raw::list(&counters);
+            guard.allow(1024 * table.entries.len())?;
+            raw::define(&mut schema, &counters);
         }
+        schema.series_mut().closure_hash = Some(counters.hash_of_answers());
+        schema.info.looked_up = flags::recorded_properties(&counters, &options.lookups);
         self.clock = VmClock::new(&counters, region.writer, self.clock.take());
         Ok(Layout {
             schema,

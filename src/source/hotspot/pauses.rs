@@ -7,8 +7,7 @@ use super::collector::{CMS, Collector};
 use super::counters::Counters;
 use super::families::{GC_PAUSES, SAFEPOINT_DURATIONS};
 use crate::model::{
-    Computation, CounterId, Family, Labels, Row, Scale, Schema, SeriesDefinition, SumCount,
-    SumCountSpec, label,
+    Computation, CounterId, Definition, Family, Row, Scale, Schema, SumCount, SumCountSpec, label,
 };
 
 /// The counters of one `sun.gc.collector.N`.
@@ -95,12 +94,7 @@ pub fn define_durations(
         })
     };
     schema
-        .add(histogram(
-            &GC_PAUSES,
-            vec![label("gc", name)],
-            frequency,
-            probe,
-        ))
+        .add(histogram(&GC_PAUSES, frequency, probe), [label("gc", name)])
         .watch(watched);
 }
 
@@ -136,17 +130,16 @@ pub fn define_safepoints(
     };
     let frequency = counters.frequency()?;
     schema
-        .add(histogram(&SAFEPOINT_DURATIONS, vec![], frequency, probe))
+        .add(histogram(&SAFEPOINT_DURATIONS, frequency, probe), [])
         .watch([time]);
     Some(())
 }
 
 fn histogram(
     family: &Family,
-    labels: Labels,
     frequency: f64,
     probe: impl Fn(&Row) -> Option<SumCount> + Send + Sync + 'static,
-) -> SeriesDefinition {
+) -> Definition {
     let computation = SumCountSpec {
         probe: Arc::new(probe),
         is_time: true,
@@ -154,8 +147,8 @@ fn histogram(
         is_whole_life: false,
         buckets: None,
     };
-    SeriesDefinition {
+    Definition {
         scale: Scale::per(frequency),
-        ..SeriesDefinition::new(family, labels, Computation::SumCount(computation))
+        ..Definition::new(family, Computation::SumCount(computation))
     }
 }

@@ -3,23 +3,20 @@
 
 use super::counters::Counters;
 use super::layout::{PerfEntry, Units, Variability};
-use crate::model::{
-    Computation, Family, Kind, RawCounter, RawSeries, Scale, SeriesDefinition, formula, names,
-};
+use crate::model::{Computation, Definition, Family, Kind, Scale, Schema, formula, names};
 
-pub fn list(counters: &Counters<'_>) -> Vec<RawCounter> {
+pub fn define(schema: &mut Schema, counters: &Counters<'_>) {
     let mut listed = std::collections::HashSet::new();
-    let entries = counters
-        .table
-        .entries
-        .iter()
-        .filter(|it| listed.insert(&it.name));
-    entries
-        .filter_map(|entry| describe(counters, entry))
-        .collect()
+    for entry in &counters.table.entries {
+        if listed.insert(&entry.name)
+            && let Some(definition) = describe(counters, entry)
+        {
+            schema.add(definition, []);
+        }
+    }
 }
 
-fn describe(counters: &Counters<'_>, entry: &PerfEntry<'_>) -> Option<RawCounter> {
+fn describe(counters: &Counters<'_>, entry: &PerfEntry<'_>) -> Option<Definition> {
     let name = &*entry.name;
     let id = counters.id(name)?;
     let (unit, scale) = unit(counters, name, entry.units)?;
@@ -38,17 +35,11 @@ fn describe(counters: &Counters<'_>, entry: &PerfEntry<'_>) -> Option<RawCounter
         metric.push_str(unit);
     }
     let family = Family::foreign(kind, &metric, &format!("HotSpot's {name}"), name);
-    let mut definition = SeriesDefinition::new(
-        &family,
-        [],
-        Computation::Formula(formula(move |row| row.number(id))),
-    );
-    definition.scale = scale;
-    Some(RawCounter {
-        name: name.into(),
-        cells: vec![id],
-        series: RawSeries::Spare(Box::new(definition)),
-    })
+    let value = formula(move |row| row.number(id));
+    let mut definition = Definition::new(&family, Computation::Formula(value));
+    (definition.scale, definition.is_spare) = (scale, true);
+    definition.set_raw(name, &[id]);
+    Some(definition)
 }
 
 /// Whether the counter belongs to the class library, which declares even its totals as variable.

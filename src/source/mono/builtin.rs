@@ -1,9 +1,7 @@
 //! Defines the series for Mono's built-in counters, under names that say what they really hold.
 
 use super::fields::{self, Block, Field, Kind, Variant};
-use crate::model::{
-    Computation, CounterId, Family, RawCounter, RawSeries, Row, SeriesDefinition, formula, label,
-};
+use crate::model::{Computation, CounterId, Definition, Family, Row, formula, label};
 use crate::source::region_format::Layout;
 
 crate::model::families! {
@@ -89,14 +87,14 @@ pub fn define(layout: &mut Layout, block: Block) {
                 conditions.is_empty() || conditions.iter().any(|&id| is_non_zero(row, id));
             row.int(counter).filter(|_| is_valid)
         });
-        schema.raw.push(raw(field, counter, schema.series.len()));
         let computation = match field.kind {
             Kind::Counter => Computation::Wrapping(value),
             _ => Computation::Formula(value),
         };
         let is_total = matches!(field.kind, Kind::Counter | Kind::WideTotal);
         schema
-            .add(SeriesDefinition::new(family, [], computation))
+            .add(Definition::new(family, computation), [])
+            .set_raw(field.name, &[counter])
             .watch(is_total.then_some(counter));
     }
 
@@ -109,23 +107,14 @@ pub fn define(layout: &mut Layout, block: Block) {
         ("minor", minor, &fields::GEN_0, gen_0),
         ("major", major, &fields::GEN_1, gen_1),
     ] {
-        schema.raw.push(raw(field, counter, schema.series.len()));
         let labels = [label("generation", generation)];
         schema
-            .add(SeriesDefinition::new(
-                &COLLECTIONS,
+            .add(
+                Definition::new(&COLLECTIONS, Computation::Wrapping(value)),
                 labels,
-                Computation::Wrapping(value),
-            ))
+            )
+            .set_raw(field.name, &[counter])
             .watch([counter]);
-    }
-}
-
-fn raw(field: &Field, counter: CounterId, series: usize) -> RawCounter {
-    RawCounter {
-        name: field.name.into(),
-        cells: vec![counter],
-        series: RawSeries::Own(series),
     }
 }
 

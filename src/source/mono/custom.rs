@@ -4,7 +4,7 @@
 use std::ffi::CStr;
 
 use super::layout::{Area, Category, Counter};
-use crate::model::{CounterId, Problem, RawCounter, RawSeries, Reason, Schema, SeriesDefinition};
+use crate::model::{CounterId, Definition, Problem, Reason, Schema};
 use crate::source::counter_type::CounterType;
 use crate::source::region_format::{Cells, Layout};
 use crate::source::windows_counter::WindowsCounter;
@@ -22,17 +22,9 @@ pub fn define(layout: &mut Layout, area: &Area<'_>) {
         let base = counter.base.map(|index| &declarations[index]);
         let owner = declarations.iter().find(|other| other.base == Some(index));
         let definition = counter.define(base.filter(|base| !base.cells.is_empty()));
-        let series = if owner.is_some_and(|it| it.declared.meaning.includes_its_base()) {
-            RawSeries::Spare(Box::new(definition))
-        } else {
-            schema.add(definition);
-            RawSeries::Own(schema.series.len() - 1)
-        };
-        schema.raw.push(RawCounter {
-            name: full_name(counter.category, counter.counter),
-            cells: counter.cells.clone(),
-            series,
-        });
+        let definition = schema.add(definition, []);
+        definition.is_spare = owner.is_some_and(|it| it.declared.meaning.includes_its_base());
+        definition.set_raw(full_name(counter.category, counter.counter), &counter.cells);
     }
     define_free_space(schema, area);
 }
@@ -89,7 +81,7 @@ fn merge_repeats<'a>(area: &'a Area<'a>, cells: &mut Cells) -> Vec<Declaration<'
 }
 
 impl Declaration<'_> {
-    fn define(&self, base: Option<&Self>) -> SeriesDefinition {
+    fn define(&self, base: Option<&Self>) -> Definition {
         let (category, counter) = (self.category, self.counter);
         let help = [counter.help, category.help].map(CStr::to_string_lossy);
         let counter = WindowsCounter {
@@ -104,12 +96,7 @@ impl Declaration<'_> {
             ticks_per_second: CounterType::TICKS_PER_SECOND,
         };
         let base = base.map(|base| &base.cells[..]);
-        counter.define(
-            &counter.family(base.is_some()),
-            Vec::new(),
-            &self.cells,
-            base,
-        )
+        counter.define(&counter.family(base.is_some()), &self.cells, base)
     }
 }
 

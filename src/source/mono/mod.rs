@@ -16,6 +16,7 @@ use self::layout::{Area, Header};
 use super::file_source::parse_pid;
 use super::region_format::{Layout, RegionFormat};
 use super::{Inventory, ReaderOptions, Region, Source};
+use crate::memory::AllocationGuard;
 use crate::model::{Activity, Problem, RuntimeName};
 
 pub fn source() -> Source {
@@ -48,7 +49,8 @@ impl RegionFormat for SharedArea {
         &mut self,
         copy: &[u8],
         _region: &Region,
-        options: &ReaderOptions,
+        _options: &ReaderOptions,
+        _guard: &mut AllocationGuard,
     ) -> Result<Layout, Problem> {
         let area = Area::parse(copy)?;
         let mut layout = Layout::default();
@@ -67,9 +69,6 @@ impl RegionFormat for SharedArea {
             Err(unknown) => layout.schema.problems.push(unknown),
         }
         custom::define(&mut layout, &area);
-        if !options.raw_counters {
-            layout.schema.raw = Vec::new();
-        }
         layout.schema.activity = Some(activity());
         layout.growth_marks = area.vacancies;
         Ok(layout)

@@ -6,21 +6,20 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::mem::take;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::file_name::FileName;
-use super::key::Keys;
-use super::metrics::{self, Merged, ROUNDING};
+use super::keys::Keys;
+use super::metrics::{Merged, ROUNDING};
 use super::retained_totals::RetainedTotals;
-use super::worker_file::{Capacity, Sample, WorkerFile, continues, keeps_all_keys};
-use crate::model::{Limits, Problem, Reason, Row, Schema};
+use super::worker_file::{Capacity, Content, Sample, WorkerFile, continues, keeps_all_keys};
+use crate::model::{Limits, Problem, Reason};
 use crate::os::OpenError;
-use crate::source::{Blocking, MappedFiles, Reader, ReaderOptions, WorkerDirectory};
+use crate::source::{MappedFiles, WorkerDirectory};
 
-/// This is enough for tens of thousands of files.
-const TIMEOUT: Duration = Duration::from_secs(2);
 /// A file is cached only after this long without changing or being mapped.
 const CACHE_AFTER: Duration = Duration::from_secs(60);
 const RECHECK_INTERVAL: Duration = Duration::from_secs(10);
@@ -34,9 +33,9 @@ const ENTRIES_PER_SERIES: usize = 100;
 
 pub struct Aggregator {
     directory: Arc<WorkerDirectory>,
-    limits: Limits,
+    pub limits: Limits,
     files: BTreeMap<OsString, WorkerFile>,
-    keys: Keys,
+    pub keys: Keys,
     retained: RetainedTotals,
     /// The directory's modification time at the last listing, and when that listing was made.
     /// `None` if the directory was too new for its time to show a further change.
@@ -45,8 +44,8 @@ pub struct Aggregator {
     /// The merged values of the cached files, or `None` if they must be merged again.
     cached: Option<Vec<Merged>>,
     previous: Vec<Merged>,
-    /// The current schema, and the problems that it was built with.
-    schema: Option<(Arc<Schema>, Vec<Problem>)>,
+    /// Whether a file has gone that held a metric which is left out, so that it may fit now.
+    pub may_have_shrunk: bool,
 }
 
 /// What one refresh has found out about the files so far.
@@ -56,52 +55,99 @@ struct RefreshState {
     has_continuing_files: bool,
     has_unused_keys: bool,
     entries: usize,
+    /// Set when a file did not fit in `limits.memory`, after which no other is read.
+    out_of_memory: Option<Problem>,
 }
 
-impl Reader for Aggregator {
-    fn read(&mut self, row: &mut Row) -> Result<Arc<Schema>, Problem> {
+impl Aggregator {
+    pub fn new(directory: Arc<WorkerDirectory>, limits: Limits) -> Self {
+        Self {
+            directory,
+            limits,
+            files: BTreeMap::new(),
+            keys: Keys::default(),
+            retained: RetainedTotals::default(),
+            listed: None,
+            has_been_read: false,
+            cached: None,
+            previous: Vec::new(),
+            may_have_shrunk: false,
+        }
+    }
+
+    /// Reads the files that may have changed, and merges the values of all.
+    pub fn merge(&mut self) -> Result<(), Problem> {
         self.refresh(|worker_file| !worker_file.is_cached)?;
-        let merged = |merged_values: &mut Vec<Merged>, is_cached| {
-            merged_values.resize(self.keys.end, Merged::default());
-            let files = self.files.values().filter(|it| it.is_cached == is_cached);
-            for Sample { key, value, stamp } in files.flat_map(|it| &it.entries) {
-                merged_values[key.index].add(key.class, *value, *stamp);
+        let add_files = |merged: &mut Vec<Merged>, is_cached| {
+            merged.resize(self.keys.end, Merged::default());
+            for file in self.files.values().filter(|it| it.is_cached == is_cached) {
+                for (index, Sample { key, value }) in file.entries.iter().enumerate() {
+                    let stamp = file.stamps.get(index).copied().unwrap_or(0.0);
+                    merged[key.index as usize].add(file.name.class, *value, stamp);
+                }
             }
         };
-        let cached = self.cached.get_or_insert_with(|| {
-            let mut cached = Vec::new();
-            merged(&mut cached, true);
-            cached
-        });
-        let mut merged_values = cached.clone();
-        merged(&mut merged_values, false);
+        let mut merged = Vec::new();
+        if self.files.values().any(|it| it.is_cached) {
+            merged.clone_from(self.cached.get_or_insert_with(|| {
+                let mut cached = Vec::new();
+                add_files(&mut cached, true);
+                cached
+            }));
+        }
+        add_files(&mut merged, false);
         for (key, amount) in self.retained.entries() {
-            merged_values[key.index].add(key.class, amount, 0.0);
+            merged[key.index as usize].add(key.metric.class, amount, 0.0);
         }
         // Caching a file changes the order of addition, and a total must not fall even in its last
         // digit.
-        for key in self.keys.iter().filter(|key| key.class.accumulates()) {
-            merged_values[key.index].undo_rounding_fall(self.previous.get(key.index), ROUNDING);
+        for key in self
+            .keys
+            .iter()
+            .filter(|key| key.metric.class.accumulates())
+        {
+            let index = key.index as usize;
+            merged[index].undo_rounding_fall(self.previous.get(index), ROUNDING);
         }
-        row.clear();
-        row.numbers
-            .extend(merged_values.iter().flat_map(Merged::columns));
-        self.previous = merged_values;
-        Ok(self.schema())
+        self.previous = merged;
+        Ok(())
     }
 
-    fn blocking(&self) -> Option<Blocking> {
-        Some(Blocking {
-            queue: self.directory.queue,
-            timeout: TIMEOUT,
-            needs_maintenance: true,
-        })
+    /// The value of each key, by its index.
+    pub fn merged(&self) -> &[Merged] {
+        &self.previous
+    }
+
+    /// Frees what is held of the metrics that `keys` now leaves out.
+    pub fn drop_left_out(&mut self) {
+        for file in self.files.values_mut() {
+            file.drop_left_out(&self.keys);
+        }
+        self.retained.drop_left_out(&self.keys);
+        self.keys.remove_unused();
+        (self.cached, self.previous) = (None, Vec::new());
+    }
+
+    /// Reads every file anew at the next merge, with no metric left out. Retained totals stay.
+    pub fn start_afresh(&mut self) {
+        let (keys, retained) = (take(&mut self.keys), take(&mut self.retained));
+        *self = Self {
+            keys,
+            retained,
+            ..Self::new(Arc::clone(&self.directory), self.limits)
+        };
+        self.keys.forget_left_out();
+        self.keys.remove_unused();
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        let of_files: usize = self.files.values().map(WorkerFile::heap_bytes).sum();
+        of_files + self.keys.heap_bytes + self.retained.heap_bytes()
     }
 
     /// Decides which files are cached, and checks that those have not changed. What goes wrong here,
     /// the next read reports.
-    fn maintain(&mut self, options: &ReaderOptions) {
-        self.limits = options.limits;
+    pub fn maintain(&mut self) {
         let mapped_files = self.directory.mapped_files.lock().clone();
         let Some(MappedFiles { mapped, horizon }) = mapped_files.as_deref() else {
             return self.update_cache(|_| false);
@@ -130,23 +176,6 @@ impl Reader for Aggregator {
         note_mapped(&mut self.files);
         self.update_cache(|worker_file| outcome.is_ok() && may_cache(worker_file));
     }
-}
-
-impl Aggregator {
-    pub fn new(directory: Arc<WorkerDirectory>, limits: Limits) -> Self {
-        Self {
-            directory,
-            limits,
-            files: BTreeMap::new(),
-            keys: Keys::default(),
-            retained: RetainedTotals::default(),
-            listed: None,
-            has_been_read: false,
-            cached: None,
-            previous: Vec::new(),
-            schema: None,
-        }
-    }
 
     fn update_cache(&mut self, should_cache: impl Fn(&WorkerFile) -> bool) {
         for worker_file in self.files.values_mut() {
@@ -167,7 +196,7 @@ impl Aggregator {
             entries: self.files.values().map(|it| it.entries.len()).sum(),
             ..RefreshState::default()
         };
-        let mut files = std::mem::take(&mut self.files);
+        let mut files = take(&mut self.files);
         if let Some(listing) = listing {
             self.apply_listing(&mut files, listing, &mut state);
         }
@@ -192,7 +221,7 @@ impl Aggregator {
         if state.has_unused_keys || state.has_lost_files {
             self.keys.remove_unused();
         }
-        Ok(())
+        state.out_of_memory.map_or(Ok(()), Err)
     }
 
     /// Lists each worker file's name and inode. Returns `None` if the directory has not changed.
@@ -252,9 +281,10 @@ impl Aggregator {
                 self.cached = None;
             }
             state.has_unused_keys = true;
+            self.may_have_shrunk |= self.keys.has_left_out(worker_file.name.class);
             match inode {
                 Some(inode) => {
-                    let entries = std::mem::take(&mut worker_file.entries);
+                    let entries = take(&mut worker_file.entries);
                     *worker_file = WorkerFile::new(worker_file.name.clone(), inode);
                     (worker_file.entries, worker_file.is_replaced) = (entries, true);
                 }
@@ -262,7 +292,7 @@ impl Aggregator {
                     self.retained.retain_deleted(
                         name,
                         worker_file.inode,
-                        std::mem::take(&mut worker_file.entries),
+                        take(&mut worker_file.entries),
                     );
                     state.has_lost_files = true;
                 }
@@ -285,6 +315,9 @@ impl Aggregator {
     }
 
     fn update(&mut self, name: &OsStr, worker_file: &mut WorkerFile, state: &mut RefreshState) {
+        if state.out_of_memory.is_some() {
+            return;
+        }
         let most_entries = self
             .limits
             .series_per_target
@@ -302,16 +335,28 @@ impl Aggregator {
             && !worker_file.is_replaced
             && worker_file.entries.iter().any(|it| it.value != 0.0);
         worker_file.problem = outcome.as_ref().err().cloned();
-        let Ok(Some(now)) = outcome else {
+        state.out_of_memory = worker_file
+            .problem
+            .clone()
+            .filter(Problem::is_past_memory_limit);
+        let Ok(Some(Content {
+            entries: now,
+            stamps,
+            ..
+        })) = outcome
+        else {
+            state.has_unused_keys |= worker_file.problem.is_some();
             state.has_continuing_files |= proves_no_restart;
             return;
         };
-        let is_replaced = std::mem::take(&mut worker_file.is_replaced);
+        let is_replaced = take(&mut worker_file.is_replaced);
         let before = std::mem::replace(&mut worker_file.entries, now);
         let now = &worker_file.entries;
         let keeps_its_keys = keeps_all_keys(&before, now);
-        let bits = |it: &Sample| (it.value.to_bits(), it.stamp.to_bits());
-        if keeps_its_keys && before.iter().map(bits).eq(now.iter().map(bits)) {
+        let has_same_stamps =
+            std::mem::replace(&mut worker_file.stamps, stamps) == worker_file.stamps;
+        let bits = |it: &Sample| it.value.to_bits();
+        if keeps_its_keys && has_same_stamps && before.iter().map(bits).eq(now.iter().map(bits)) {
             state.has_continuing_files |= proves_no_restart;
             return;
         }
@@ -320,7 +365,7 @@ impl Aggregator {
         if was_read {
             worker_file.last_active = Some(Instant::now());
         }
-        if std::mem::take(&mut worker_file.is_cached) {
+        if take(&mut worker_file.is_cached) {
             self.cached = None;
         }
         if !worker_file.name.class.accumulates() || !self.has_been_read {
@@ -340,7 +385,7 @@ impl Aggregator {
         }
     }
 
-    fn schema(&mut self) -> Arc<Schema> {
+    pub fn problems(&self) -> Vec<Problem> {
         const MAX_SHOWN: usize = 8;
         let file_problems = self
             .files
@@ -353,18 +398,6 @@ impl Aggregator {
                 _ => Problem::new(Reason::UnreadableFile, cause, "give each application a directory of its own, and empty it when the application starts"),
             }
         });
-        let problems: Vec<_> = file_problems.chain(self.retained.problem()).collect();
-        let have_keys_changed = std::mem::take(&mut self.keys.have_changed);
-        if let Some((_, known)) = &self.schema
-            && (have_keys_changed || *known != problems)
-        {
-            self.schema = None;
-        }
-        let (schema, _) = self.schema.get_or_insert_with(|| {
-            let mut schema = metrics::schema(&self.keys);
-            schema.problems.extend_from_slice(&problems);
-            (Arc::new(schema), problems)
-        });
-        Arc::clone(schema)
+        file_problems.chain(self.retained.problem()).collect()
     }
 }

@@ -1,12 +1,14 @@
-//! Parses the JSON keys of entries. Each distinct key is parsed once for the whole directory.
+//! Parses the JSON key of an entry.
 
-use std::collections::HashMap;
+use std::mem::discriminant;
 use std::sync::Arc;
 
 use serde_json::Value as Json;
 
 use super::file_name::{Class, FileName, Mode};
-use crate::model::{Kind, Labels, MAX_LABELS, label, names, published_labels, rename_to_exported};
+use crate::model::{
+    Kind, MAX_LABELS, keyed_hash, label, names, published_labels, rename_to_exported, render_labels,
+};
 
 /// The label for a worker's ID. The library calls it `pid`, which is one of our identity labels.
 const WORKER_LABEL: &str = "exported_pid";
@@ -24,24 +26,48 @@ pub enum Role {
     },
 }
 
+/// What the keys of one metric have in common.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Metric {
+    pub name: String,
+    pub class: Class,
+    pub help: String,
+    /// The text that its keys begin with, by which they can be told without being parsed.
+    pub prefix: Box<[u8]>,
+}
+
+/// A parsed key. Its text is not kept, since the keyed hash stands for it.
 #[derive(Debug)]
 pub struct Key {
     /// The key's index among the directory's merged values.
-    pub index: usize,
-    pub text: Box<[u8]>,
-    pub class: Class,
-    pub family: String,
-    pub labels: Labels,
+    pub index: u32,
+    /// How much the key counts against the limit on series. A long key counts as several.
+    pub weight: u32,
+    pub hash: u64,
+    pub metric: Arc<Metric>,
+    /// The labels in the form of `LabelText`.
+    pub labels: Box<str>,
     pub role: Role,
-    pub help: String,
     /// A hash that is equal for keys that differ only in their JSON spelling or help.
     pub sample: u64,
 }
 
+/// The hash that stands for a key's text. Gauges that have a series for each worker differ by file.
+pub fn hash_of(text: &[u8], file: &FileName) -> u64 {
+    let worker = (file.class == Class::Gauge(Mode::All)).then_some(&file.id);
+    keyed_hash((text, file.class, worker))
+}
+
+/// The start of a key, up to the end of its first string.
+pub fn prefix_of(text: &[u8]) -> &[u8] {
+    let end = text.windows(2).position(|it| it == b"\",");
+    &text[..end.unwrap_or(text.len())]
+}
+
 impl Key {
-    /// How much the key counts against the limit on series. A long key counts as several.
-    pub fn weight(&self) -> usize {
-        1 + self.text.len() / 512
+    /// An estimate that includes its place in the map of keys, and its merged values.
+    pub fn heap_bytes(&self) -> usize {
+        size_of::<Self>() + 160 + self.labels.len()
     }
 
     /// Parses `[family, sample, {labels}]`, with optional help after it, or
@@ -103,17 +129,27 @@ impl Key {
             rename_to_exported(&mut labels, WORKER_LABEL);
             labels.push(label(WORKER_LABEL, worker.to_owned()));
         }
-        let class_and_role = format!("{:?}{role:?}", file.class);
-        let parts = labels.iter().flat_map(|(name, value)| [&**name, &**value]);
+        let labels = render_labels(&labels);
+        let bound = match role {
+            Role::Bucket {
+                bound,
+                is_cumulative,
+            } => Some((bound.to_bits(), is_cumulative)),
+            _ => None,
+        };
         Some(Self {
             index: 0,
-            text: text.into(),
-            class: file.class,
-            sample: names::stable_hash([&class_and_role, family].into_iter().chain(parts)),
-            family: family.into(),
-            labels,
+            weight: 1 + (text.len() / 512) as u32,
+            hash: hash_of(text, file),
+            sample: keyed_hash((file.class, discriminant(&role), bound, family, &labels)),
+            labels: labels.into(),
             role,
-            help: names::legal_help(help.unwrap_or_default()),
+            metric: Arc::new(Metric {
+                name: family.into(),
+                class: file.class,
+                help: names::legal_help(help.unwrap_or_default()),
+                prefix: prefix_of(text).into(),
+            }),
         })
     }
 }
@@ -157,63 +193,4 @@ fn without_lone_surrogates(json: &str) -> String {
         rest = &rest[length..];
     }
     repaired + rest
-}
-
-type ByText = HashMap<Box<[u8]>, Arc<Key>>;
-
-/// The keys of all files in a directory.
-#[derive(Default)]
-pub struct Keys {
-    /// The keys by class, and also by worker for gauges that have a series for each worker.
-    known: HashMap<(Class, String), ByText>,
-    free: Vec<usize>,
-    pub weight: usize,
-    /// One more than the highest index ever given out.
-    pub end: usize,
-    /// Whether keys were added or removed since the schema was last built.
-    pub have_changed: bool,
-}
-
-impl Keys {
-    pub fn iter(&self) -> impl Iterator<Item = &Key> {
-        self.known
-            .values()
-            .flat_map(HashMap::values)
-            .map(|key| &**key)
-    }
-
-    pub fn get(&self, text: &[u8], file: &FileName) -> Option<Arc<Key>> {
-        self.known.get(&scope(file))?.get(text).cloned()
-    }
-
-    pub fn add(&mut self, mut key: Key, file: &FileName) -> Arc<Key> {
-        let known = self.known.entry(scope(file)).or_default();
-        Arc::clone(known.entry(key.text.clone()).or_insert_with(|| {
-            key.index = self.free.pop().unwrap_or(self.end);
-            (self.end, self.have_changed) = (self.end.max(key.index + 1), true);
-            self.weight += key.weight();
-            Arc::new(key)
-        }))
-    }
-
-    /// Removes the keys that no file or retained total refers to.
-    pub fn remove_unused(&mut self) {
-        let before = self.free.len();
-        self.known.retain(|_, keys| {
-            let unused = keys.extract_if(|_, key| Arc::strong_count(key) == 1);
-            for (_, key) in unused {
-                self.free.push(key.index);
-                self.weight -= key.weight();
-            }
-            !keys.is_empty()
-        });
-        self.have_changed |= self.free.len() > before;
-    }
-}
-
-fn scope(file: &FileName) -> (Class, String) {
-    match file.class {
-        Class::Gauge(Mode::All) => (file.class, file.id.clone()),
-        class => (class, String::new()),
-    }
 }

@@ -1,12 +1,15 @@
 //! Merges values as the library's `MultiProcessCollector` does, and names the series.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
+use std::num::NonZeroU32;
 
 use super::file_name::{Class, Mode};
-use super::key::{Key, Keys, Role, kind};
+use super::key::{Key, Role, kind};
+use super::keys::Keys;
+use crate::memory::AllocationGuard;
 use crate::model::{
-    Buckets, Computation, CounterId, Distribution, Family, Labels, Number, Problem, Reason, Row,
-    Schema, SeriesDefinition, Value, formula, names,
+    Buckets, Computation, CounterId, Definition, Distribution, Family, LabelText, Number, Problem,
+    Reason, Row, Schema, Value, formula, names,
 };
 
 /// The relative error that adding in another order can make.
@@ -38,52 +41,72 @@ impl Merged {
             *now = before;
         }
     }
-
-    /// The two columns that each key has in a row: its value and its timestamp.
-    pub fn columns(&self) -> [Option<Number>; 2] {
-        [
-            self.0.map(|it| Number::Float(it.0)),
-            self.0.map(|it| Number::Float(it.1)),
-        ]
-    }
 }
 
-/// The indexes of the keys that are merged into one number. They differ only in their spelling or
-/// help.
-struct Column(Class, Vec<usize>);
+/// Says which counter of a row each key goes into. Keys that differ only in their spelling or help
+/// share one.
+///
+/// A counter or gauge has one counter, and a summary its sum and count. A histogram has its sum, and for
+/// each bound the plain (Python) and the cumulative (Ruby) count.
+#[derive(Default)]
+pub struct Columns {
+    /// By the key's index. A key that belongs to no series, or is newer than the schema, has none.
+    of_key: Vec<Option<NonZeroU32>>,
+    classes: Vec<Class>,
+}
 
-impl Column {
-    fn of(keys: &[&Key], class: Class, role: Role) -> Self {
-        Self(
-            class,
-            keys.iter()
-                .filter(|key| key.role == role)
-                .map(|key| key.index)
-                .collect(),
-        )
+impl Columns {
+    pub fn of(&self, key: &Key) -> Option<usize> {
+        Some((*self.of_key.get(key.index as usize)?)?.get() as usize - 1)
     }
 
-    fn read(&self, row: &Row) -> Option<f64> {
-        let mut merged = Merged::default();
-        for index in &self.1 {
-            if let [Some(value), Some(stamp)] =
-                [0, 1].map(|half| row.number(CounterId(2 * index + half)))
-            {
-                merged.add(self.0, value.as_f64(), stamp.as_f64());
+    /// `merged` has the value of each key, by its index.
+    pub fn fill(&self, merged: &[Merged], row: &mut Row) {
+        let mut columns = vec![Merged::default(); self.classes.len()];
+        for (merged, column) in merged.iter().zip(&self.of_key) {
+            if let (Some((value, stamp)), Some(column)) = (merged.0, column) {
+                let column = column.get() as usize - 1;
+                columns[column].add(self.classes[column], value, stamp);
             }
         }
-        Some(merged.0?.0)
+        row.clear();
+        row.numbers
+            .extend(columns.iter().map(|it| Some(Number::Float(it.0?.0))));
+    }
+
+    /// Gives one series its counters, and returns the position of the first.
+    fn add(&mut self, keys: &[&Key], bounds: &[f64], count: usize) -> usize {
+        let first = self.classes.len();
+        self.classes.resize(first + count, keys[0].metric.class);
+        for key in keys {
+            let column = match key.role {
+                Role::Value | Role::Sum => 0,
+                Role::Count if key.metric.class == Class::Summary => 1,
+                // A histogram's count is the sum of its buckets.
+                Role::Count => continue,
+                Role::Bucket {
+                    bound,
+                    is_cumulative,
+                } => 1 + 2 * bounds.partition_point(|&it| it < bound) + usize::from(is_cumulative),
+            };
+            self.of_key[key.index as usize] = NonZeroU32::new((first + column + 1) as u32);
+        }
+        first
     }
 }
 
-pub fn schema(keys: &Keys) -> Schema {
+pub fn schema(keys: &Keys, guard: &mut AllocationGuard) -> Result<(Schema, Columns), Problem> {
+    let (mut schema, mut columns) = (Schema::default(), Columns::default());
+    guard.allow(16 * keys.end)?;
+    columns.of_key.resize(keys.end, None);
     let mut keys: Vec<_> = keys.iter().collect();
-    keys.sort_unstable_by_key(|key| (&key.family, key.class, &key.text));
-    let mut schema = Schema::default();
+    keys.sort_unstable_by_key(|key| (&key.metric.name, key.metric.class, &key.labels));
     let mut previous = None;
-    for keys in keys.chunk_by(|a, b| (&a.family, a.class) == (&b.family, b.class)) {
-        let (name, class) = (&keys[0].family, keys[0].class);
-        let helps = keys.iter().map(|key| key.help.as_str());
+    for keys in
+        keys.chunk_by(|a, b| (&a.metric.name, a.metric.class) == (&b.metric.name, b.metric.class))
+    {
+        let (name, class) = (&keys[0].metric.name, keys[0].metric.class);
+        let helps = keys.iter().map(|key| key.metric.help.as_str());
         let help = helps
             .filter(|help| !help.is_empty())
             .min()
@@ -103,15 +126,26 @@ pub fn schema(keys: &Keys) -> Schema {
                 schema.problems.push(conflict(&family));
             }
         }
-        let mut by_labels: BTreeMap<&Labels, Vec<_>> = BTreeMap::new();
-        for &key in keys {
-            by_labels.entry(&key.labels).or_default().push(key);
-        }
-        for (labels, keys) in by_labels {
-            schema.series.extend(define(&family, labels, class, &keys));
+        let (list, mut definitions) = (schema.series_mut(), HashMap::new());
+        for keys in keys.chunk_by(|a, b| a.labels == b.labels) {
+            let Some(bounds) = bounds(keys, class) else {
+                continue;
+            };
+            let variant = Vec::from_iter(bounds.iter().map(|it| it.to_bits()));
+            if !definitions.contains_key(&variant) {
+                let Some(definition) = define(&family, class, &bounds) else {
+                    continue;
+                };
+                guard.allow(definition.heap_bytes())?;
+                definitions.insert(variant.clone(), list.add_definition(definition));
+            }
+            let (definition, labels) = (definitions[&variant], LabelText(&keys[0].labels));
+            let count = list.definitions[definition].own_counters as usize;
+            guard.allow(32 + labels.0.len() + 48 * count)?;
+            list.add_series(definition, labels, columns.add(keys, &bounds, count), 0);
         }
     }
-    schema
+    Ok((schema, columns))
 }
 
 fn conflict(family: &Family) -> Problem {
@@ -125,36 +159,41 @@ fn conflict(family: &Family) -> Problem {
     )
 }
 
-/// Defines one series. Returns `None` for a histogram whose `+Inf` bucket is not written yet.
-fn define(
-    family: &Family,
-    labels: &Labels,
-    class: Class,
-    keys: &[&Key],
-) -> Option<SeriesDefinition> {
-    let column = |role| Column::of(keys, class, role);
-    let sum = column(Role::Sum);
-    let mut bounds = None;
-    let computation = Computation::Exact(match class {
-        Class::Counter | Class::Gauge(_) => {
-            let value = column(Role::Value);
-            formula(move |row| value.read(row))
+/// Returns the union of the workers' bounds for one series, without `+Inf`. Returns `None` for a
+/// histogram whose `+Inf` bucket is not written yet.
+fn bounds(keys: &[&Key], class: Class) -> Option<Vec<f64>> {
+    let mut bounds = Vec::new();
+    if class == Class::Histogram {
+        for key in keys {
+            if let Role::Bucket { bound, .. } = key.role {
+                bounds.push(bound);
+            }
         }
+        bounds.sort_by(f64::total_cmp);
+        bounds.dedup();
+        bounds.pop_if(|last| *last == f64::INFINITY)?;
+    }
+    Some(bounds)
+}
+
+fn define(family: &Family, class: Class, bounds: &[f64]) -> Option<Definition> {
+    let read = |row: &Row, column| Some(row.number(CounterId(column))?.as_f64());
+    let (formula, own_counters) = match class {
+        Class::Counter | Class::Gauge(_) => (formula(move |row| read(row, 0)), 1),
         Class::Summary => {
-            let count = column(Role::Count);
-            formula(move |row| {
-                let (sum, count) = (sum.read(row)?, to_count(count.read(row)?) as i64);
+            let observations = formula(move |row| {
+                let (sum, count) = (read(row, 0)?, to_count(read(row, 1)?) as i64);
                 Some(Value::Observations { sum, count })
-            })
+            });
+            (observations, 2)
         }
         Class::Histogram => {
-            let (buckets, columns) = buckets(keys)?;
-            bounds = Some(buckets.bounds().len());
-            formula(move |row| {
+            let buckets = Buckets::published(bounds.into())?;
+            let histogram = formula(move |row| {
                 let mut below = 0.0_f64;
-                let counts = columns.iter().map(|columns| {
+                let counts = (0..=buckets.bounds().len()).map(|bucket| {
                     let [alone, cumulative] =
-                        columns.each_ref().map(|it| it.read(row).unwrap_or(0.0));
+                        [1, 2].map(|it| read(row, 2 * bucket + it).unwrap_or(0.0));
                     let rise = (cumulative - below).max(0.0);
                     below += rise;
                     to_count(alone + rise)
@@ -162,45 +201,15 @@ fn define(
                 Some(Distribution::counted(
                     buckets.clone(),
                     counts.collect(),
-                    sum.read(row)?,
+                    read(row, 0)?,
                 ))
-            })
+            });
+            (histogram, 3 + 2 * bounds.len())
         }
-    });
-    let definition = SeriesDefinition::new(family, labels.clone(), computation);
-    Some(match bounds {
-        Some(count) => definition.with_bounds(count),
-        None => definition,
-    })
-}
-
-/// Returns the union of the workers' bounds and, for each bound, the columns of the plain (Python)
-/// and the cumulative (Ruby) counts.
-fn buckets(keys: &[&Key]) -> Option<(Buckets, Vec<[Column; 2]>)> {
-    let bucket = |key: &&Key| match key.role {
-        Role::Bucket {
-            bound,
-            is_cumulative,
-        } => Some((bound, is_cumulative, key.index)),
-        _ => None,
     };
-    let mut all: Vec<_> = keys.iter().filter_map(bucket).collect();
-    all.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let (mut bounds, mut columns) = (Vec::new(), Vec::new());
-    for same in all.chunk_by(|a, b| a.0 == b.0) {
-        let indexes = |wanted| {
-            same.iter()
-                .filter(|it| it.1 == wanted)
-                .map(|it| it.2)
-                .collect()
-        };
-        bounds.push(same[0].0);
-        columns.push(
-            [false, true].map(|is_cumulative| Column(Class::Histogram, indexes(is_cumulative))),
-        );
-    }
-    bounds.pop_if(|last| *last == f64::INFINITY)?;
-    Some((Buckets::published(bounds)?, columns))
+    let mut definition = Definition::new(family, Computation::Exact(formula));
+    (definition.bounds, definition.own_counters) = (bounds.len() as u32, own_counters as u32);
+    Some(definition)
 }
 
 /// Converts a count. A negative one or NaN becomes too large to be served, so that the series is

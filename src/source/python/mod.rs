@@ -5,8 +5,10 @@ mod aggregator;
 mod command_line;
 mod file_name;
 mod key;
+mod keys;
 mod layout;
 mod metrics;
+mod pool_reader;
 mod retained_totals;
 #[cfg(test)]
 mod tests;
@@ -15,11 +17,12 @@ mod worker_file;
 use std::ffi::OsStr;
 use std::sync::Arc;
 
-use self::aggregator::Aggregator;
 use self::file_name::FileName;
+use self::pool_reader::PoolReader;
 use super::{
     DirectorySource, Inventory, Item, RawValue, Reader, ReaderOptions, Source, WorkerDirectory,
 };
+use crate::memory::AllocationGuard;
 use crate::model::Problem;
 use crate::os::ForeignFile;
 use crate::procfs::CommandLine;
@@ -50,12 +53,17 @@ impl DirectorySource for Multiprocess {
     }
 
     fn open(&self, directory: &Arc<WorkerDirectory>, options: &ReaderOptions) -> Box<dyn Reader> {
-        Box::new(Aggregator::new(Arc::clone(directory), options.limits))
+        Box::new(PoolReader::new(Arc::clone(directory), options.limits))
     }
 }
 
 fn inventory(file: &ForeignFile, options: &ReaderOptions) -> Result<Inventory, Problem> {
-    let copy = worker_file::copy(file, 0, &options.limits)?;
+    let copy = worker_file::copy(
+        file,
+        0,
+        &options.limits,
+        &mut AllocationGuard::new(&options.limits),
+    )?;
     let items = layout::entries(&copy)?.into_iter().map(|entry| Item {
         name: String::from_utf8_lossy(entry.key).into(),
         type_name: "double".into(),

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::key::Key;
+use super::keys::Keys;
 use super::metrics::ROUNDING;
 use super::worker_file::{Sample, continues};
 use crate::model::{Problem, Reason};
@@ -92,6 +93,24 @@ impl RetainedTotals {
             .values()
             .filter(|carryover| carryover.amount > 0.0);
         positive.map(|carryover| (&*carryover.key, carryover.amount))
+    }
+
+    pub fn drop_left_out(&mut self, keys: &Keys) {
+        let is_kept = |key: &Key| !keys.is_left_out(key.metric.class, &key.metric.prefix);
+        self.carryovers.retain(|_, it| is_kept(&it.key));
+        self.carryovers.shrink_to_fit();
+        for file in &mut self.recently_deleted {
+            file.entries.retain(|it| is_kept(&it.key));
+            file.entries.shrink_to_fit();
+        }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        let of_files = self
+            .recently_deleted
+            .iter()
+            .map(|it| size_of_val(&*it.entries));
+        64 * self.carryovers.len() + of_files.sum::<usize>()
     }
 
     pub fn problem(&self) -> Option<Problem> {

@@ -7,14 +7,14 @@ use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 
-use super::aggregator::Aggregator;
+use super::pool_reader::PoolReader;
 use crate::model::{Reason, Row};
 use crate::os::Directory;
 use crate::os::thread_pool::Queue;
 use crate::source::testing::Reading;
-use crate::source::{MappedFiles, Reader, ReaderOptions, WorkerDirectory};
+use crate::source::{MappedFiles, ParsePermit, Reader, ReaderOptions, WorkerDirectory};
 
-struct Fixture(tempfile::TempDir, Mutex<Aggregator>, Arc<WorkerDirectory>);
+struct Fixture(tempfile::TempDir, Mutex<PoolReader>, Arc<WorkerDirectory>);
 
 impl Fixture {
     fn new(files: &[(&str, f64)]) -> Self {
@@ -27,8 +27,8 @@ impl Fixture {
             only: None,
             mapped_files: Mutex::default(),
         });
-        let aggregator = Aggregator::new(Arc::clone(&directory), Default::default());
-        let fixture = Self(path, aggregator.into(), directory);
+        let pool_reader = PoolReader::new(Arc::clone(&directory), Default::default());
+        let fixture = Self(path, pool_reader.into(), directory);
         files
             .iter()
             .for_each(|&(id, value)| fixture.write(id, value));
@@ -49,7 +49,15 @@ impl Fixture {
 
     fn read(&self) -> Reading {
         let mut row = Row::default();
-        Reading::evaluate(&self.1.lock().read(&mut row).unwrap(), &row)
+        Reading::evaluate(
+            &self
+                .1
+                .lock()
+                .read(&mut row, &mut ParsePermit::new(true))
+                .unwrap()
+                .unwrap(),
+            &mut row,
+        )
     }
 
     #[track_caller]

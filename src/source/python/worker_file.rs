@@ -8,13 +8,15 @@ use std::time::{Instant, SystemTime};
 
 use rustc_hash::FxBuildHasher;
 
-use super::file_name::FileName;
-use super::key::{Key, Keys, Role};
+use super::file_name::{Class, FileName, Mode};
+use super::key::{Key, Role, hash_of};
+use super::keys::Keys;
 use super::layout;
+use crate::memory::AllocationGuard;
 use crate::model::{Limits, Problem, Reason};
 use crate::os::{CachedFd, ForeignFile, OpenError};
-use crate::source::WorkerDirectory;
 use crate::source::region_format::copy_in_use;
+use crate::source::{ParsePermit, WorkerDirectory};
 
 /// How many extra bytes are read, so that a file that grew a little still takes one system call.
 const SLACK: usize = 256;
@@ -23,7 +25,13 @@ const SLACK: usize = 256;
 pub struct Sample {
     pub key: Arc<Key>,
     pub value: f64,
-    pub stamp: f64,
+}
+
+/// What a file held when it was parsed.
+pub struct Content {
+    pub entries: Vec<Sample>,
+    pub stamps: Vec<f64>,
+    hash: ContentHash,
 }
 
 pub struct WorkerFile {
@@ -31,6 +39,8 @@ pub struct WorkerFile {
     /// The inode from the directory listing.
     pub inode: u64,
     pub entries: Vec<Sample>,
+    /// The timestamp of each entry, but only in the one kind of file in which it counts.
+    pub stamps: Vec<f64>,
     pub problem: Option<Problem>,
     /// Whether the file is in the cached sum, so that scrapes do not read it.
     pub is_cached: bool,
@@ -74,6 +84,7 @@ impl WorkerFile {
             name,
             inode,
             entries: Vec::new(),
+            stamps: Vec::new(),
             problem: None,
             is_cached: false,
             is_replaced: false,
@@ -101,7 +112,7 @@ impl WorkerFile {
         directory: &WorkerDirectory,
         keys: &mut Keys,
         capacity: &Capacity<'_>,
-    ) -> Result<Option<Vec<Sample>>, Problem> {
+    ) -> Result<Option<Content>, Problem> {
         let file = match self.fd.take() {
             Some(fd) => fd,
             None => {
@@ -112,21 +123,38 @@ impl WorkerFile {
         };
         let mut outcome = self.parse(&file, keys, capacity);
         for _ in 0..2 {
-            let has_fallen = |(_, now): &(_, Vec<_>)| {
-                self.name.class.accumulates() && !continues(&self.entries, now)
+            let is_in_doubt = match &outcome {
+                Ok(Some(now)) => {
+                    self.name.class.accumulates() && !continues(&self.entries, &now.entries)
+                }
+                Ok(None) => false,
+                Err(problem) => problem.reason != Reason::TooLarge,
             };
-            if outcome
-                .as_ref()
-                .map_or(true, |it| it.as_ref().is_some_and(has_fallen))
-            {
+            if is_in_doubt {
                 std::thread::yield_now();
+                drop(outcome);
                 outcome = self.parse(&file, keys, capacity);
             }
         }
         self.fd = file.within_budget().filter(|_| !self.is_cached);
-        let (content, entries) = outcome?.unzip();
-        self.content = content.or(self.content);
-        Ok(entries)
+        if let Ok(Some(content)) = &outcome {
+            self.content = Some(content.hash);
+        }
+        outcome
+    }
+
+    /// Drops the entries of the metrics that are left out, as the next parse will.
+    pub fn drop_left_out(&mut self, keys: &Keys) {
+        let is_kept = |it: &Sample| !keys.is_left_out(self.name.class, &it.key.metric.prefix);
+        let mut entries = self.entries.iter();
+        self.stamps.retain(|_| entries.next().is_some_and(is_kept));
+        self.entries.retain(is_kept);
+        self.entries.shrink_to_fit();
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        let of_file = size_of::<Self>() + size_of::<ForeignFile>();
+        of_file + size_of_val(&*self.entries) + size_of_val(&*self.stamps)
     }
 
     fn parse(
@@ -134,44 +162,30 @@ impl WorkerFile {
         file: &ForeignFile,
         keys: &mut Keys,
         capacity: &Capacity<'_>,
-    ) -> Result<Option<(ContentHash, Vec<Sample>)>, Problem> {
-        let copy = copy(file, self.content.map_or(0, |it| it.used), capacity.limits)?;
+    ) -> Result<Option<Content>, Problem> {
+        let guard = &mut AllocationGuard::new(capacity.limits);
+        let copy = copy(
+            file,
+            self.content.map_or(0, |it| it.used),
+            capacity.limits,
+            guard,
+        )?;
         let used = layout::used(&copy)?;
-        let content = ContentHash {
+        let hash = ContentHash {
             used,
             hash: FxBuildHasher.hash_one(&copy[..used.min(copy.len())]),
         };
-        if self.content == Some(content) {
+        if self.content == Some(hash) {
             return Ok(None);
         }
-        let raw = layout::entries(&copy)?;
-        // Nothing is added to `keys` unless the whole file is valid.
-        let key = |(index, raw): (usize, &layout::RawEntry<'_>)| {
-            let same = self
-                .entries
-                .get(index)
-                .filter(|it| *it.key.text == *raw.key);
-            match same
-                .map(|it| Arc::clone(&it.key))
-                .or_else(|| keys.get(raw.key, &self.name))
-            {
-                Some(known) => Ok(Ok(known)),
-                None => (Key::parse(raw.key, &self.name).map(|new| Err(Box::new(new)))).ok_or_else(
-                    || {
-                        Problem::at(
-                            raw.offset,
-                            Reason::Corrupt,
-                            "the key has no known form, or over 64 labels",
-                        )
-                    },
-                ),
-            }
-        };
+        // An entry can be as short as 16 bytes, and takes several times that while it is parsed.
+        guard.allow(used)?;
+        let mut raw = layout::entries(&copy)?;
+        raw.retain(|it| !keys.is_left_out(self.name.class, it.key));
+        guard.allow(32 * raw.len())?;
         let too_many = |what| {
-            Problem::past_limit(
-                "series_per_target",
-                format!("with it, the directory has too many {what}"),
-            )
+            let cause = format!("with it, the directory has too many {what}");
+            Problem::past_limit("series_per_target", cause)
         };
         if raw.len().saturating_sub(self.entries.len()) > capacity.entries {
             return Err(too_many("values"));
@@ -179,44 +193,83 @@ impl WorkerFile {
         // The library never shrinks a file, so if only the last entries are missing, `used` is
         // damaged.
         let is_same = |(raw, known): (&layout::RawEntry<'_>, &Sample)| {
-            *raw.key == *known.key.text && raw.value >= known.value
+            hash_of(raw.key, &self.name) == known.key.hash && raw.value >= known.value
         };
         if !self.is_replaced
             && !raw.is_empty()
             && raw.len() < self.entries.len()
             && raw.iter().zip(&self.entries).all(is_same)
         {
-            return Err(Problem::at(
-                0,
-                Reason::Corrupt,
-                "fewer bytes are in use than before",
-            ));
+            let cause = "fewer bytes are in use than before";
+            return Err(Problem::at(0, Reason::Corrupt, cause));
         }
-        let found = raw
-            .iter()
+
+        // No key is added to `keys` unless the whole file is valid.
+        let (mut entries, mut new_keys) = (Vec::with_capacity(raw.len()), Vec::new());
+        let mut weight = keys.weight;
+        for (index, raw) in raw.iter().enumerate() {
+            let hash = hash_of(raw.key, &self.name);
+            let same = self.entries.get(index).map(|it| &it.key);
+            let key = match same.filter(|it| it.hash == hash).or_else(|| keys.get(hash)) {
+                Some(known) => Arc::clone(known),
+                None => {
+                    let cause = "the key has no known form, or over 64 labels";
+                    let invalid = || Problem::at(raw.offset, Reason::Corrupt, cause);
+                    let mut key = Key::parse(raw.key, &self.name).ok_or_else(invalid)?;
+                    weight += key.weight as usize;
+                    if weight > capacity.limits.series_per_target.get().saturating_mul(2) {
+                        return Err(too_many("series"));
+                    }
+                    guard.allow(keys.share_metric(&mut key))?;
+                    new_keys.push(index);
+                    Arc::new(key)
+                }
+            };
+            let value = raw.value;
+            entries.push(Sample { key, value });
+        }
+        let mut new_keys = new_keys.into_iter().peekable();
+        let entries = entries
+            .into_iter()
             .enumerate()
-            .map(key)
-            .collect::<Result<Vec<_>, _>>()?;
-        let new: usize = found
-            .iter()
-            .filter_map(|it| Some(it.as_ref().err()?.weight()))
-            .sum();
-        if new > 0 && keys.weight + new > capacity.limits.series_per_target.get().saturating_mul(2)
-        {
-            return Err(too_many("series"));
-        }
-        let entries = found.into_iter().zip(&raw).map(|(key, raw)| Sample {
-            key: key.unwrap_or_else(|new| keys.add(*new, &self.name)),
-            value: raw.value,
-            stamp: raw.stamp,
-        });
-        Ok(Some((content, entries.collect())))
+            .map(|(index, Sample { key, value })| {
+                let key = match new_keys.next_if_eq(&index) {
+                    Some(_) => keys.add(key),
+                    None => key,
+                };
+                Sample { key, value }
+            });
+        let has_stamps = self.name.class == Class::Gauge(Mode::MostRecent);
+        Ok(Some(Content {
+            entries: entries.collect(),
+            stamps: raw
+                .iter()
+                .filter(|_| has_stamps)
+                .map(|it| it.stamp)
+                .collect(),
+            hash,
+        }))
     }
 }
 
 /// Copies the bytes in use. `expected` is how many were in use at the last read.
-pub fn copy(file: &ForeignFile, expected: usize, limits: &Limits) -> Result<Vec<u8>, Problem> {
-    copy_in_use(file, expected + SLACK, SLACK, limits, layout::used)
+pub fn copy(
+    file: &ForeignFile,
+    expected: usize,
+    limits: &Limits,
+    guard: &mut AllocationGuard,
+) -> Result<Vec<u8>, Problem> {
+    let mut allow = |bytes| match bytes > ParsePermit::SMALL_LAYOUT {
+        true => guard.allow(bytes),
+        false => Ok(()),
+    };
+    allow(expected)?;
+    copy_in_use(file, expected + SLACK, SLACK, |head| {
+        let used = layout::used(head)?;
+        limits.check_region(used)?;
+        allow(if used > head.len() { used } else { 0 })?;
+        Ok(used)
+    })
 }
 
 /// Whether `now` has every key of `before`, each at the same position.

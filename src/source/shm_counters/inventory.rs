@@ -20,13 +20,15 @@ pub fn list(records: Records<'_>, copy: &[u8]) -> Inventory {
             Type::Histogram(_) => ("histogram", true),
             Type::Windows(declared) => (declared.name, declared.meaning.accumulates()),
         };
-        let cells = series.cells.iter().filter_map(|cell| cell.load(copy));
+        let cells = family
+            .cells(series.offset)
+            .filter_map(|cell| cell.load(copy));
         let mut values = cells.map(|number| match number {
             Number::Int(value) => RawValue::Int(value),
             Number::Float(value) => RawValue::Double(value),
         });
         Item {
-            name: Item::labelled(&name(family), series.labels.iter().copied()),
+            name: Item::labelled(&name(family), series.labels()),
             type_name: type_name.into(),
             unit: "none",
             variability: Item::variability(accumulates),

@@ -63,9 +63,36 @@ pub struct SeriesRecord<'a> {
     pub family: usize,
     /// Twice the number of times that the series was removed and registered again.
     pub state: u32,
-    /// For a histogram, the buckets and then the sum.
-    pub cells: Vec<Cell>,
-    pub labels: Vec<(&'a str, &'a str)>,
+    /// The offset of its first cell.
+    pub offset: usize,
+    /// The names and values of its labels, which are known to be valid.
+    pub label_bytes: &'a [u8],
+}
+
+impl FamilyRecord<'_> {
+    /// The cells of a series whose first is at `offset`. A histogram has its buckets and then its sum.
+    pub fn cells(&self, offset: usize) -> impl ExactSizeIterator<Item = Cell> + use<> {
+        let count = match &self.kind {
+            Type::Histogram(buckets) => buckets.bounds().len().saturating_add(2),
+            _ => 1,
+        };
+        let float_index = count.checked_sub(1).filter(|_| self.is_float);
+        (0..count).map(move |index| Cell {
+            offset: offset.saturating_add(index.saturating_mul(8)),
+            primitive: match Some(index) == float_index {
+                true => Primitive::F64,
+                false => Primitive::I64,
+            },
+            order: ByteOrder::Little,
+        })
+    }
+}
+
+impl<'a> SeriesRecord<'a> {
+    pub fn labels(&self) -> impl Iterator<Item = (&'a str, &'a str)> + Clone + use<'a> {
+        let mut cursor = Cursor(self.label_bytes);
+        std::iter::from_fn(move || cursor.text().zip(cursor.text()))
+    }
 }
 
 pub struct Records<'a> {
@@ -265,36 +292,20 @@ impl<'a> Records<'a> {
                 false => Ok(()),
             };
         };
-        let buckets = match &family.kind {
-            Type::Histogram(buckets) => buckets.bounds().len().saturating_add(1),
-            _ => 0,
-        };
         let here = |cursor: &Cursor<'_>| record.end.saturating_sub(cursor.0.len());
-        let cell = |index| {
-            let offset = here(&cursor);
-            cursor.bytes(8).map(|_| Cell {
-                offset,
-                primitive: if family.is_float && index == buckets {
-                    Primitive::F64
-                } else {
-                    Primitive::I64
-                },
-                order: ByteOrder::Little,
-            })
-        };
-        let cells = (0..=buckets)
-            .map(cell)
-            .collect::<Option<_>>()
-            .ok_or(short)?;
+        let first_cell = here(&cursor);
+        let length = family.cells(first_cell).len().saturating_mul(8);
+        cursor.bytes(length).ok_or(short)?;
         let after_cells = here(&cursor);
         let count = cursor.size().ok_or(short)?;
         if count > MAX_LABELS {
             return Err((Reason::TooLarge, "a series has over 64 labels"));
         }
-        let labels: Option<_> = (0..count)
-            .map(|_| cursor.text().zip(cursor.text()))
-            .collect();
-        let labels = labels.ok_or(short)?;
+        let rest = cursor.0;
+        for _ in 0..count {
+            cursor.text().zip(cursor.text()).ok_or(short)?;
+        }
+        let label_bytes = rest.get(..rest.len().saturating_sub(cursor.0.len()));
         self.layout_check = [
             record.start..record.start.saturating_add(12),
             after_cells..record.end.min(after_cells.saturating_add(16)),
@@ -304,8 +315,8 @@ impl<'a> Records<'a> {
             self.series.push(SeriesRecord {
                 family: index,
                 state,
-                cells,
-                labels,
+                offset: first_cell,
+                label_bytes: label_bytes.ok_or(short)?,
             });
         }
         Ok(())
@@ -331,6 +342,7 @@ fn bounds_of_record(copy: &[u8], offset: usize, used: usize) -> Result<Range<usi
 }
 
 /// The bytes that are left to parse.
+#[derive(Clone)]
 struct Cursor<'a>(&'a [u8]);
 
 impl<'a> Cursor<'a> {

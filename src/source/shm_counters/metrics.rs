@@ -1,14 +1,16 @@
 //! Turns a region's records into series, under the names that the program gave them.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::{Hash, Hasher};
 
-use super::layout::{self, FamilyRecord, Records, SeriesRecord, Type};
-use crate::memory::{ByteOrder, Cell, Primitive};
+use rustc_hash::FxHashMap;
+
+use super::layout::{self, FamilyRecord, Records, Type};
+use crate::memory::{AllocationGuard, ByteOrder, Cell, Primitive};
 use crate::model::{
-    Computation, CounterId, Distribution, Family, Kind, Labels, Problem, RawCounter, RawSeries,
-    ReaderInfo, Reason, Scale, SeriesDefinition, formula, label, published_labels,
+    Computation, CounterId, Definition, Distribution, Family, Kind, LabelText, Labels, Problem,
+    ReaderInfo, Reason, Scale, formula, keyed_hasher, label, render_published_labels,
 };
-use crate::source::counter_type::CounterType;
 use crate::source::region_format::Layout;
 use crate::source::windows_counter::WindowsCounter;
 
@@ -18,49 +20,65 @@ crate::model::families! {
     FREE_BYTES = gauge("shm_counters_free_bytes", "Room left in the producer's region."),
 }
 
-pub fn layout(records: &Records<'_>, copy: &[u8], lists_raw_counters: bool) -> Layout {
+/// The series of one family share a definition, so each has its cells side by side in the row.
+pub fn layout(
+    records: &Records<'_>,
+    copy: &[u8],
+    lists_raw_counters: bool,
+    guard: &mut AllocationGuard,
+) -> Result<Layout, Problem> {
     let mut layout = Layout::default();
     describe(&mut layout, records, copy);
-    let mut cells_of = |it: &SeriesRecord<'_>| {
-        it.cells
-            .iter()
-            .map(|&cell| layout.cells.number(cell))
-            .collect()
-    };
-    let cells: Vec<Vec<_>> = records.series.iter().map(&mut cells_of).collect();
+    let (list, mut closures) = (layout.schema.series_mut(), keyed_hasher());
+    (records.header.capacity - records.header.used).hash(&mut closures);
     let bases = bases(records);
-    let included_bases: HashSet<_> = bases.iter().flatten().collect();
-    let mut families = HashMap::new();
+    let included_bases: HashSet<_> = bases.values().collect();
+    let (mut definitions, mut labels) = (FxHashMap::default(), String::new());
     for (index, series) in records.series.iter().enumerate() {
         let record = &records.families[series.family];
-        let base = bases[index].map(|base| &cells[base][..]);
-        let family = families
-            .entry((series.family, base.is_some()))
-            .or_insert_with(|| family(record, base.is_some()));
-        let labels = published_labels(series.labels.iter().copied(), family.kind());
-        let mut definition = match windows_counter(record) {
-            Some(counter) => counter.define(family, labels, &cells[index], base),
-            None => define(record, family, labels, &cells[index]),
-        };
-        // A series that was removed and registered again starts from zero, so it gets a new ID.
-        definition.id = definition.id.wrapping_add(series.state.into());
-        let schema = &mut layout.schema;
-        let own = match included_bases.contains(&index) {
-            true => RawSeries::Spare(Box::new(definition)),
-            false => {
-                schema.add(definition);
-                RawSeries::Own(schema.series.len() - 1)
+        let base = bases.get(&index).map(|&base| &records.series[base]);
+        let is_spare = included_bases.contains(&index);
+        let variant = (series.family, base.is_some(), is_spare);
+        if !definitions.contains_key(&variant) {
+            let mut definition = define(record, base.is_some());
+            definition.is_spare = is_spare;
+            if lists_raw_counters && matches!(record.kind, Type::Windows(_)) {
+                definition.set_raw(super::inventory::name(record), &[CounterId(0)]);
             }
-        };
-        if lists_raw_counters && matches!(record.kind, Type::Windows(_)) {
-            schema.raw.push(RawCounter {
-                name: super::inventory::name(record),
-                cells: cells[index].clone(),
-                series: own,
-            });
+            hash_formula(record, &mut closures);
+            guard.allow(definition.heap_bytes())?;
+            definitions.insert(variant, list.add_definition(definition));
         }
+        let definition = definitions[&variant];
+        labels.clear();
+        render_published_labels(
+            &mut labels,
+            series.labels(),
+            list.definitions[definition].family.kind(),
+        );
+        let first_counter = layout.cells.next_position();
+        for it in [series].into_iter().chain(base) {
+            for cell in records.families[it.family].cells(it.offset) {
+                layout.cells.number(cell);
+            }
+        }
+        guard.allow(48 + labels.len())?;
+        // A series that was removed and registered again starts from zero.
+        list.add_series(definition, LabelText(&labels), first_counter, series.state);
     }
-    layout
+    list.closure_hash = Some(closures.finish());
+    Ok(layout)
+}
+
+fn hash_formula(record: &FamilyRecord<'_>, hasher: &mut impl Hasher) {
+    record.divisor.to_bits().hash(hasher);
+    match &record.kind {
+        Type::Histogram(buckets) => {
+            Vec::from_iter(buckets.bounds().iter().map(|it| it.to_bits())).hash(hasher);
+        }
+        Type::Windows(declared) => declared.code.hash(hasher),
+        Type::Counter | Type::Gauge => {}
+    }
 }
 
 /// Fills in everything but the program's own series: the layout check, the reader's info and the
@@ -100,33 +118,34 @@ fn describe(layout: &mut Layout, records: &Records<'_>, copy: &[u8]) {
     schema.define(&FREE_BYTES, producer, move |_| Some(free));
 }
 
-/// For each series, finds the index of the base counter that it includes. A base must have the same
-/// labels.
-fn bases(records: &Records<'_>) -> Vec<Option<usize>> {
-    let series = || {
-        let all = records
+/// Maps the index of each series that includes a base counter to the index of that base, which has the
+/// same labels.
+fn bases(records: &Records<'_>) -> HashMap<usize, usize> {
+    let windows_series = || {
+        records
             .series
             .iter()
-            .map(|it| (&records.families[it.family], &it.labels));
-        all.map(|(family, labels)| {
-            (
-                family,
-                labels,
-                windows_counter(family).map(|it| it.declared),
-            )
-        })
+            .enumerate()
+            .filter_map(|(index, series)| {
+                let family = &records.families[series.family];
+                Some((
+                    index,
+                    family,
+                    series.label_bytes,
+                    windows_counter(family)?.declared,
+                ))
+            })
     };
-    let bases = series()
-        .enumerate()
-        .filter(|(_, (.., declared))| declared.is_some_and(|it| it.is_base));
-    let bases: HashMap<_, _> = bases
-        .map(|(index, (it, labels, _))| ((it.category, it.base_of, labels), index))
+    let bases: HashMap<_, _> = windows_series()
+        .filter(|(.., declared)| declared.is_base)
+        .map(|(index, it, labels, _)| ((it.category, it.base_of, labels), index))
         .collect();
-    let base_of = |(it, labels, declared): (&FamilyRecord<'_>, _, Option<CounterType>)| {
-        declared.filter(|it| it.meaning.includes_its_base())?;
-        bases.get(&(it.category, it.name, labels)).copied()
-    };
-    series().map(base_of).collect()
+    windows_series()
+        .filter(|(.., declared)| declared.meaning.includes_its_base())
+        .filter_map(|(index, it, labels, _)| {
+            Some((index, *bases.get(&(it.category, it.name, labels))?))
+        })
+        .collect()
 }
 
 fn windows_counter<'a>(record: &FamilyRecord<'a>) -> Option<WindowsCounter<'a>> {
@@ -143,10 +162,7 @@ fn windows_counter<'a>(record: &FamilyRecord<'a>) -> Option<WindowsCounter<'a>> 
     })
 }
 
-fn family(record: &FamilyRecord<'_>, has_base: bool) -> Family {
-    if let Some(counter) = windows_counter(record) {
-        return counter.family(has_base);
-    }
+fn family(record: &FamilyRecord<'_>) -> Family {
     let (kind, stem) = match record.kind {
         Type::Counter => (
             Kind::Counter,
@@ -169,35 +185,36 @@ fn family(record: &FamilyRecord<'_>, has_base: bool) -> Family {
     Family::published(kind, &format!("{stem}{ending}"), help)
 }
 
-fn define(
-    record: &FamilyRecord<'_>,
-    family: &Family,
-    labels: Labels,
-    cells: &[CounterId],
-) -> SeriesDefinition {
-    let (first, last) = (cells[0].0, cells[cells.len() - 1]);
+fn define(record: &FamilyRecord<'_>, has_base: bool) -> Definition {
+    let own_cells = record.cells(0).len();
+    let mut definition = match windows_counter(record) {
+        Some(counter) => {
+            let base = has_base.then_some(&[CounterId(1)][..]);
+            counter.define(&counter.family(has_base), &[CounterId(0)], base)
+        }
+        None => Definition::new(&family(record), computation(record)),
+    };
+    definition.own_counters = (own_cells + usize::from(has_base)) as u32;
+    definition.bounds = own_cells.saturating_sub(2) as u32;
+    definition
+}
+
+fn computation(record: &FamilyRecord<'_>) -> Computation {
     let scale = Scale::per(record.divisor);
-    let number = formula(move |row| Some(scale.apply(row.number(last)?.into())));
-    let computation = match &record.kind {
+    let number = formula(move |row| Some(scale.apply(row.number(CounterId(0))?.into())));
+    match &record.kind {
         Type::Histogram(buckets) => {
-            let buckets = buckets.clone();
+            let (buckets, length) = (buckets.clone(), buckets.bounds().len() + 1);
             Computation::Formula(formula(move |row| {
-                let counts = (first..last.0).map(|index| Some(row.int(CounterId(index))? as u64));
-                let sum = scale.of(row.number(last)?.as_f64());
-                Some(Distribution::counted(
-                    buckets.clone(),
-                    counts.collect::<Option<_>>()?,
-                    sum,
-                ))
+                let mut counts = Vec::with_capacity(length);
+                for index in 0..length {
+                    counts.push(row.int(CounterId(index))? as u64);
+                }
+                let sum = scale.of(row.number(CounterId(length))?.as_f64());
+                Some(Distribution::counted(buckets.clone(), counts, sum))
             }))
         }
         Type::Gauge => Computation::Exact(number),
         _ => Computation::Formula(number),
-    };
-    match &record.kind {
-        Type::Histogram(buckets) => {
-            SeriesDefinition::new(family, labels, computation).with_bounds(buckets.bounds().len())
-        }
-        _ => SeriesDefinition::new(family, labels, computation),
     }
 }

@@ -12,6 +12,7 @@ use self::layout::{Header, Records};
 use super::file_source::parse_pid;
 use super::region_format::{Layout, RegionFormat};
 use super::{Inventory, ReaderOptions, Region, Source, Writer};
+use crate::memory::AllocationGuard;
 use crate::model::Problem;
 
 pub fn source() -> Source {
@@ -50,9 +51,10 @@ impl RegionFormat for Counters {
         copy: &[u8],
         region: &Region,
         options: &ReaderOptions,
+        guard: &mut AllocationGuard,
     ) -> Result<Layout, Problem> {
         let records = Records::parse(copy)?;
-        let mut layout = metrics::layout(&records, copy, options.raw_counters);
+        let mut layout = metrics::layout(&records, copy, options.raw_counters, guard)?;
         // A process has a start time of its own, and may have several regions.
         if let Writer::Process { .. } = region.writer {
             layout.schema.info.started = None;

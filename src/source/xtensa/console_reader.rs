@@ -13,7 +13,7 @@ use super::port::{self, Port, ReadOutcome};
 use super::settings::Settings;
 use crate::model::{Problem, Reason, Row, Schema};
 use crate::os::{ForeignFile, panics};
-use crate::source::{Connection, Reader};
+use crate::source::{Connection, ParsePermit, Reader};
 
 const RETRY: Duration = Duration::from_millis(500);
 
@@ -67,10 +67,10 @@ impl Connection for ConsoleReader {
 }
 
 impl Reader for Arc<ConsoleReader> {
-    fn read(&mut self, row: &mut Row) -> Result<Arc<Schema>, Problem> {
+    fn read(&mut self, row: &mut Row, _: &mut ParsePermit) -> Result<Option<Arc<Schema>>, Problem> {
         match &mut *self.0.lock() {
             (_, Some(problem)) => Err(problem.clone()),
-            (board, None) => Ok(metrics::read(board, row)),
+            (board, None) => Ok(Some(metrics::read(board, row))),
         }
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::board::{Board, Measure};
 use super::events;
 use crate::model::{
-    Computation, CounterId, Family, Labels, Number, ReaderInfo, Row, Schema, SeriesDefinition,
-    formula, label,
+    Computation, CounterId, Definition, Family, Labels, Number, ReaderInfo, Row, Schema, formula,
+    label,
 };
 use crate::source::{Inventory, Item, RawValue};
 
@@ -43,11 +43,10 @@ fn schema(board: &Board) -> Schema {
         labels.insert(0, label("device", board.name.clone()));
         for (family, column) in [(family, 2 * index), (&LAST_SEEN, 2 * index + 1)] {
             let value = formula(move |row| row.number(CounterId(column)));
-            schema.add(SeriesDefinition::new(
-                family,
+            schema.add(
+                Definition::new(family, Computation::Exact(value)),
                 labels.clone(),
-                Computation::Exact(value),
-            ));
+            );
         }
     }
     schema

@@ -28,7 +28,7 @@ fn read(text: &str) -> Reading {
     lines([text.as_bytes()])
         .into_iter()
         .for_each(|line| board.apply_line(line, None));
-    Reading::evaluate(&metrics::read(&mut board, &mut row), &row)
+    Reading::evaluate(&metrics::read(&mut board, &mut row), &mut row)
 }
 
 #[test]

@@ -37,8 +37,12 @@ fn a_target_over_the_limit_is_measured_again_after_thirty_seconds() {
         .add(1, "shop", &["a", "b", "c"])
         .define("shop", &["a"]);
     advance(29.0);
+    fixture.collector.maintain();
     assert_eq!(fixture.scrape(), ["shop down too_large"]);
     advance(2.0);
+    // A scrape spends no time on it.
+    assert_eq!(fixture.scrape(), ["shop down too_large"]);
+    fixture.collector.maintain();
     assert_eq!(fixture.scrape(), ["shop up a=0"]);
 }
 
@@ -68,7 +72,7 @@ fn an_estimated_histogram_counts_with_the_buckets_that_it_is_served_with() {
             buckets: None,
         });
         let family = Family::published(Kind::Histogram, "pause_seconds", "");
-        schema.add(SeriesDefinition::new(&family, [], computation));
+        schema.add(Definition::new(&family, computation), []);
         script.set_schema(schema);
         fixture.announce(1, discovered(&script));
         assert_eq!(fixture.scrape(), [expected]);

@@ -74,9 +74,9 @@ fn discovered(script: &Script) -> DiscoveredTarget {
 fn describe(target: &TargetSnapshot) -> String {
     let mut words = vec![target.identity.id.clone(), target.state.as_str().into()];
     words.extend(target.problems.iter().map(|it| it.reason.as_str().into()));
-    for (series, value) in target.samples() {
-        let name = series.family.name();
-        if let Value::Number(number) = value
+    for sample in target.samples() {
+        let name = sample.family.name();
+        if let Value::Number(number) = *sample.value
             && !name.starts_with("shm_")
             && !name.starts_with("process_")
         {

@@ -14,9 +14,12 @@ fn announce_both(fixture: &Fixture, first: Input, second: Input) {
 fn blame(fixture: &Fixture) -> (Vec<Value>, Vec<String>) {
     let target = fixture.collector.snapshot(None).targets.remove(0);
     let samples = target.samples();
-    let up = samples.filter(|(it, _)| it.family.name() == "shm_target_source_up");
+    let up = samples.filter(|it| it.family.name() == "shm_target_source_up");
     let causes = target.problems.iter().map(|it| it.cause.to_string());
-    (up.map(|it| it.1.clone()).collect(), causes.collect())
+    (
+        up.map(|it| it.value.into_owned()).collect(),
+        causes.collect(),
+    )
 }
 
 #[test]

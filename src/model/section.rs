@@ -1,0 +1,229 @@
+//! How the series and values of a snapshot are stored.
+//!
+//! A [`SeriesTable`] holds what stays the same from read to read: families and rendered labels. It is
+//! immutable, and targets with equal series share one. Each read makes only a new [`Values`].
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{Family, Interner, LabelText, Labels, Number, Value, keyed_hash, render_labels};
+
+static TABLES: Interner<SeriesTable> = Interner::new();
+
+/// The series of one reader as they are served, grouped by family.
+#[derive(Debug, Default)]
+pub struct SeriesTable {
+    pub groups: Vec<Group>,
+    /// For each series, the index of its value and where its labels end in `labels`.
+    entries: Vec<(u32, u32)>,
+    labels: String,
+}
+
+#[derive(Debug)]
+pub struct Group {
+    /// All series of one family share this allocation, across targets too.
+    pub family: Arc<Family>,
+    /// The positions of its series in the table.
+    pub series: Range<u32>,
+    /// Whether each series counts the estimated observations of the histogram that it points to.
+    counts_estimates: bool,
+}
+
+impl SeriesTable {
+    /// Series of one family that are added one after the other form a group. `value` is an index into `Values`.
+    pub fn push(
+        &mut self,
+        family: &Arc<Family>,
+        labels: LabelText<'_>,
+        value: usize,
+        counts_estimates: bool,
+    ) {
+        let position = self.entries.len() as u32;
+        match self.groups.last_mut() {
+            Some(group) if Arc::ptr_eq(&group.family, family) => group.series.end += 1,
+            _ => self.groups.push(Group {
+                family: Arc::clone(family),
+                series: position..position + 1,
+                counts_estimates,
+            }),
+        }
+        self.labels.push_str(labels.0);
+        self.entries.push((value as u32, self.labels.len() as u32));
+    }
+
+    /// Returns an equal table that is in use already, or else this one.
+    pub fn intern(mut self) -> Arc<Self> {
+        self.groups.shrink_to_fit();
+        self.entries.shrink_to_fit();
+        self.labels.shrink_to_fit();
+        let group = |it: &Group| (Arc::as_ptr(&it.family), it.series.end);
+        let groups = Vec::from_iter(self.groups.iter().map(group));
+        TABLES.intern(
+            keyed_hash((groups, &self.entries, &self.labels)),
+            Arc::new(self),
+        )
+    }
+
+    /// The series' own labels, without those that identify the target.
+    #[inline]
+    pub fn labels(&self, position: u32) -> LabelText<'_> {
+        let end = |position: u32| self.entries[position as usize].1 as usize;
+        LabelText(&self.labels[position.checked_sub(1).map_or(0, end)..end(position)])
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        size_of_val(&*self.groups) + size_of_val(&*self.entries) + self.labels.len()
+    }
+}
+
+/// The values of one read. A plain number takes nine bytes.
+#[derive(Clone, Debug, Default)]
+pub struct Values {
+    kinds: Vec<SlotKind>,
+    slots: Vec<u64>,
+    /// Histograms and states.
+    others: Vec<Value>,
+    /// In order, the index and the Unix time of each total that began later than its target.
+    starts: Vec<(u32, f64)>,
+    /// When the daemon began to read these series, in Unix time.
+    attached: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum SlotKind {
+    Absent,
+    Int,
+    Float,
+    /// The slot holds an index into `others`.
+    Other,
+}
+
+impl Values {
+    pub fn new(capacity: usize, attached: f64) -> Self {
+        Self {
+            kinds: Vec::with_capacity(capacity),
+            slots: Vec::with_capacity(capacity),
+            attached,
+            ..Self::default()
+        }
+    }
+
+    #[inline]
+    pub fn push(&mut self, value: Option<Value>, start: Option<f64>) {
+        let (kind, slot) = match value {
+            None => (SlotKind::Absent, 0),
+            Some(Value::Number(Number::Int(value))) => (SlotKind::Int, value as u64),
+            Some(Value::Number(Number::Float(value))) => (SlotKind::Float, value.to_bits()),
+            Some(other) => {
+                self.others.push(other);
+                (SlotKind::Other, self.others.len() as u64 - 1)
+            }
+        };
+        if let Some(start) = start {
+            self.starts.push((self.slots.len() as u32, start));
+        }
+        self.kinds.push(kind);
+        self.slots.push(slot);
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> Option<Cow<'_, Value>> {
+        let slot = self.slots[index];
+        match self.kinds[index] {
+            SlotKind::Absent => None,
+            SlotKind::Int => Some(Cow::Owned((slot as i64).into())),
+            SlotKind::Float => Some(Cow::Owned(f64::from_bits(slot).into())),
+            SlotKind::Other => Some(Cow::Borrowed(&self.others[slot as usize])),
+        }
+    }
+
+    pub fn remove(&mut self, index: usize) {
+        self.kinds[index] = SlotKind::Absent;
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        let of_histogram = |value: &Value| match value {
+            Value::Distribution(it) => it.heap_bytes(),
+            _ => 0,
+        };
+        let of_others =
+            size_of_val(&*self.others) + self.others.iter().map(of_histogram).sum::<usize>();
+        self.slots.len() * 9 + size_of_val(&*self.starts) + of_others
+    }
+}
+
+/// The series of one reader, with their values in one snapshot.
+#[derive(Clone, Debug)]
+pub struct Section {
+    pub table: Arc<SeriesTable>,
+    pub values: Arc<Values>,
+}
+
+/// One series that has a value.
+pub struct Sample<'a> {
+    pub family: &'a Family,
+    pub labels: LabelText<'a>,
+    pub value: Cow<'a, Value>,
+}
+
+impl Section {
+    /// Makes a section of a few series.
+    pub fn of_samples<'a>(
+        samples: impl IntoIterator<Item = (&'a Arc<Family>, Labels, Option<Value>)>,
+    ) -> Self {
+        let (mut table, mut values) = (SeriesTable::default(), Values::default());
+        for (index, (family, labels, value)) in samples.into_iter().enumerate() {
+            table.push(family, LabelText(&render_labels(&labels)), index, false);
+            values.push(value, None);
+        }
+        Self {
+            table: table.intern(),
+            values: Arc::new(values),
+        }
+    }
+
+    /// The value of the series at `position`, which is in `group`.
+    #[inline]
+    pub fn value(&self, group: &Group, position: u32) -> Option<Cow<'_, Value>> {
+        let value = self
+            .values
+            .get(self.table.entries[position as usize].0 as usize)?;
+        match &*value {
+            _ if !group.counts_estimates => Some(value),
+            Value::Distribution(it) => Some(Cow::Owned(i64::try_from(it.estimated).ok()?.into())),
+            _ => None,
+        }
+    }
+
+    /// When that total was zero, in Unix time, if that was later than its target's start.
+    pub fn start(&self, group: &Group, position: u32) -> Option<f64> {
+        let (index, values) = (self.table.entries[position as usize].0, &self.values);
+        match values.starts.binary_search_by_key(&index, |it| it.0) {
+            Ok(found) => Some(values.starts[found].1),
+            Err(_) => group.counts_estimates.then_some(values.attached),
+        }
+    }
+
+    pub fn samples(&self) -> impl Iterator<Item = Sample<'_>> {
+        self.table.groups.iter().flat_map(move |group| {
+            group.series.clone().filter_map(move |position| {
+                Some(Sample {
+                    family: &group.family,
+                    value: self.value(group, position)?,
+                    labels: self.table.labels(position),
+                })
+            })
+        })
+    }
+
+    /// How many of its series have a value.
+    pub fn series_count(&self) -> usize {
+        let has_value = |it: &&(u32, u32)| self.values.kinds[it.0 as usize] != SlotKind::Absent;
+        self.table.entries.iter().filter(has_value).count()
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.table.heap_bytes() + self.values.heap_bytes()
+    }
+}

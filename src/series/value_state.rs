@@ -1,0 +1,145 @@
+//! What one series remembers from read to read, and how that turns a formula's result into its value.
+
+use super::counter::{Counter, Trend};
+use super::histogram_estimator::HistogramEstimator;
+use crate::model::{Computation, Definition, FormulaState, Kind, Number, Row, Value};
+
+#[derive(Default)]
+pub enum ValueState {
+    #[default]
+    Blank,
+    Whole(Counter<i64, 1>),
+    Fractional(Counter<f64, 1>),
+    /// A histogram's sum and count.
+    Observations(Box<Counter<f64, 2>>),
+    Stateful(FormulaState),
+    SumCount(Box<HistogramEstimator>),
+}
+
+/// The value is one that its kind of series cannot have.
+pub struct Invalid;
+
+impl ValueState {
+    #[inline]
+    pub fn start(&self, attached: f64) -> Option<f64> {
+        match self {
+            Self::Whole(total) => total.reset_at(),
+            Self::Fractional(total) => total.reset_at(),
+            Self::Observations(total) => total.reset_at(),
+            Self::SumCount(estimator) => estimator.total.reset_at(),
+            Self::Stateful(_) => Some(attached),
+            Self::Blank => None,
+        }
+    }
+
+    #[inline]
+    pub fn wants_a_read(&self) -> bool {
+        match self {
+            Self::Whole(total) => total.is_in_doubt(),
+            Self::Fractional(total) => total.is_in_doubt(),
+            Self::Observations(total) => total.is_in_doubt(),
+            Self::SumCount(estimator) => estimator.wants_a_read(),
+            Self::Blank | Self::Stateful(_) => false,
+        }
+    }
+
+    pub fn advance(&mut self, series: &Definition, row: &Row) -> Result<Option<Value>, Invalid> {
+        let accumulates = matches!(series.family.kind(), Kind::Counter | Kind::Histogram);
+        let wraps = matches!(series.computation, Computation::Wrapping(_));
+        match (&series.computation, &mut *self) {
+            (Computation::SumCount(computation), Self::SumCount(estimator)) => {
+                match (computation.probe)(row) {
+                    None => Ok(None),
+                    Some(pair) if pair.total < 0 || pair.count < 0 => Err(Invalid),
+                    Some(pair) => Ok(estimator.follow(pair).cloned().map(Value::Distribution)),
+                }
+            }
+            (Computation::SumCount(_), _) => Ok(None),
+            (Computation::Stateful(formula), Self::Stateful(formula_state)) => {
+                match formula(formula_state, row) {
+                    Some(Value::Number(number)) if accumulates && number.as_f64() < 0.0 => {
+                        Err(Invalid)
+                    }
+                    value => Ok(value),
+                }
+            }
+            (Computation::Stateful(_), _) => {
+                *self = Self::Stateful(None);
+                self.advance(series, row)
+            }
+            (Computation::Exact(formula), _) => Ok(formula(row)),
+            (Computation::Formula(formula) | Computation::Wrapping(formula), _) => {
+                match formula(row) {
+                    Some(value) if accumulates => self.check_counter(value, wraps),
+                    value => Ok(value),
+                }
+            }
+        }
+    }
+
+    fn check_counter(&mut self, value: Value, wraps: bool) -> Result<Option<Value>, Invalid> {
+        let parts = match value {
+            Value::Number(number) => [number.as_f64(), 0.0],
+            Value::Observations { sum, count } => [sum, count as f64],
+            Value::Distribution(ref histogram) => {
+                let count = histogram.checked_count().ok_or(Invalid)?;
+                return Ok(self.check_counter(count.into(), false)?.map(|_| value));
+            }
+            Value::State(_) => return Ok(Some(value)),
+        };
+        if parts.iter().any(|part| !part.is_finite() || *part < 0.0) {
+            return Err(Invalid);
+        }
+        Ok(match (&value, &mut *self) {
+            (&Value::Number(Number::Int(read)), Self::Whole(total)) => {
+                let read = if wraps {
+                    total.widen(read as u32)
+                } else {
+                    read
+                };
+                confirmed(total.follow([read])).map(|[total]| total.into())
+            }
+            (Value::Number(Number::Int(_)), _) => {
+                *self = Self::Whole(Counter::default());
+                return self.check_counter(value, wraps);
+            }
+            (Value::Number(_), Self::Fractional(total)) => {
+                confirmed(total.follow([parts[0]])).map(|[total]| total.into())
+            }
+            (Value::Number(_), _) => {
+                *self = Self::Fractional(Counter::default());
+                return self.check_counter(value, wraps);
+            }
+            (_, Self::Observations(total)) => {
+                confirmed(total.follow(parts)).map(|[sum, count]| Value::Observations {
+                    sum,
+                    count: count as i64,
+                })
+            }
+            _ => {
+                *self = Self::Observations(Box::default());
+                return self.check_counter(value, wraps);
+            }
+        })
+    }
+}
+
+/// Whether the value is one that its kind of series can have.
+#[inline]
+pub fn is_valid(value: &Value, series: &Definition) -> bool {
+    let is_exact = matches!(series.computation, Computation::Exact(_));
+    match (series.family.kind(), value) {
+        (Kind::Counter, Value::Number(total)) => value.is_finite() && total.as_f64() >= 0.0,
+        (Kind::Histogram, Value::Number(_)) => false,
+        (_, Value::Observations { count: ..0, .. }) => false,
+        (_, Value::Distribution(it)) if it.checked_count().is_none() => false,
+        _ => is_exact || value.is_finite(),
+    }
+}
+
+fn confirmed<V>(trend: Trend<V>) -> Option<V> {
+    match trend {
+        Trend::Continues(value) | Trend::Reset(value) => Some(value),
+        Trend::InDoubt => None,
+    }
+}
