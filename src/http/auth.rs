@@ -18,6 +18,8 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::sync::Mutex as AsyncMutex;
 
+use super::login_queue::LoginQueue;
+
 /// bcrypt ignores the bytes of a password past this length.
 const SIGNIFICANT_BYTES: usize = 72;
 const REMEMBERED_REFUSALS: usize = 64;
@@ -103,14 +105,22 @@ impl User {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verdict {
+    Admitted,
+    Refused,
+    /// The password was not checked, since too many others came from the same address after it.
+    Displaced,
+}
+
 pub struct Passwords {
     users: HashMap<Vec<u8>, Arc<User>>,
     key: hmac::Key,
     /// Allows one bcrypt computation at a time.
     hash_lock: Arc<AsyncMutex<()>>,
-    /// A lock for each client address, taken before `hash_lock`. An address thus has one place in
-    /// the queue, however many connections it opens.
-    peer_locks: Mutex<HashMap<IpAddr, Weak<AsyncMutex<()>>>>,
+    /// A turn in its address's queue is taken before `hash_lock`. An address thus has one place in
+    /// the wait for that lock, however many connections it opens.
+    queues: Mutex<HashMap<IpAddr, Weak<LoginQueue>>>,
     hashing_time: Mutex<Duration>,
 }
 
@@ -131,7 +141,7 @@ impl Passwords {
             users: users.collect(),
             key: key.expect("Linux always has random bytes"),
             hash_lock: Arc::default(),
-            peer_locks: Mutex::default(),
+            queues: Mutex::default(),
             hashing_time: Mutex::new(TIME_PER_ROUND * (1 << cost)),
         }
     }
@@ -147,52 +157,59 @@ impl Passwords {
         }
     }
 
-    pub async fn authenticate(&self, request: &HeaderMap, peer: IpAddr) -> bool {
+    pub async fn authenticate(&self, request: &HeaderMap, peer: IpAddr) -> Verdict {
         let Some((name, password)) = credentials(request) else {
-            return false;
+            return Verdict::Refused;
         };
         let started = Instant::now();
-        if let Some(user) = self.users.get(&name)
-            && self.check(user, password, peer).await
-        {
-            return true;
-        }
+        let verdict = match self.check(&name, password, peer).await {
+            Some(true) => return Verdict::Admitted,
+            Some(false) => Verdict::Refused,
+            None => Verdict::Displaced,
+        };
         let delay = LONGEST_DELAY.min(*self.hashing_time.lock());
         tokio::time::sleep_until((started + delay).into()).await;
-        false
+        verdict
     }
 
-    async fn check(&self, user: &Arc<User>, mut password: Vec<u8>, peer: IpAddr) -> bool {
+    /// Returns whether the password is right, or `None` if it was displaced from its queue.
+    async fn check(&self, name: &[u8], mut password: Vec<u8>, peer: IpAddr) -> Option<bool> {
+        let Some(user) = self.users.get(name) else {
+            return Some(false);
+        };
         password.truncate(SIGNIFICANT_BYTES);
         let digest = hmac::sign(&self.key, &password).as_ref().to_vec();
-        if let Some(known_result) = user.known_result(&digest) {
-            return known_result;
+        if let known @ Some(_) = user.known_result(&digest) {
+            return known;
         }
-        let peer_guard = self.peer_lock(peer).lock_owned().await;
+        let login = [name, &digest].concat();
+        let turn = self.queue(peer).wait_for_turn(login).await;
+        let known = user.known_result(&digest);
+        if known.is_some() || turn.is_none() {
+            return known;
+        }
         let hash_lock = Arc::clone(&self.hash_lock).lock_owned().await;
-        if let Some(known_result) = user.known_result(&digest) {
-            return known_result;
+        if let known @ Some(_) = user.known_result(&digest) {
+            return known;
         }
         let (user, started) = (Arc::clone(user), Instant::now());
         // The task keeps the locks, and records its result, even if the client disconnects.
         let hashing = tokio::task::spawn_blocking(move || {
-            let _held = (peer_guard, hash_lock);
+            let _held = (turn, hash_lock);
             user.verify(&password, digest)
         });
         let is_right = hashing.await.unwrap_or(false);
         *self.hashing_time.lock() = started.elapsed();
-        is_right
+        Some(is_right)
     }
 
-    fn peer_lock(&self, peer: IpAddr) -> Arc<AsyncMutex<()>> {
-        let mut peer_locks = self.peer_locks.lock();
-        peer_locks.retain(|_, peer_lock| peer_lock.strong_count() > 0);
-        let peer_lock = peer_locks
-            .get(&peer)
-            .and_then(Weak::upgrade)
-            .unwrap_or_default();
-        peer_locks.insert(peer, Arc::downgrade(&peer_lock));
-        peer_lock
+    fn queue(&self, peer: IpAddr) -> Arc<LoginQueue> {
+        let mut queues = self.queues.lock();
+        queues.retain(|_, queue| queue.strong_count() > 0);
+        let queue = queues.get(&peer).and_then(Weak::upgrade);
+        let queue = queue.unwrap_or_default();
+        queues.insert(peer, Arc::downgrade(&queue));
+        queue
     }
 }
 

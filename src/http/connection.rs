@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,6 +38,8 @@ impl Phase {
 pub struct ConnectionState {
     pub phase: Phase,
     pub since: Instant,
+    /// Since when a write has been waiting for the client to read, if one is.
+    pub blocked_since: Option<Instant>,
     /// Whether a request on this connection has passed access control. Health checks do not count.
     pub is_authorized: bool,
     /// Whether the response body is still being produced, so that a flush does not end the phase.
@@ -50,6 +54,7 @@ impl Progress {
         Self(Mutex::new(ConnectionState {
             phase: Phase::Receiving,
             since: Instant::now(),
+            blocked_since: None,
             is_authorized: false,
             has_more: false,
         }))
@@ -75,6 +80,14 @@ impl Progress {
         self.0.lock().is_authorized = true;
     }
 
+    fn record_write<T>(&self, outcome: Poll<T>) -> Poll<T> {
+        let blocked_since = &mut self.0.lock().blocked_since;
+        *blocked_since = outcome
+            .is_pending()
+            .then(|| blocked_since.unwrap_or_else(Instant::now));
+        outcome
+    }
+
     fn advance(&self, from: Phase, to: Phase) {
         let state = self.state();
         if state.phase == from && !state.has_more {
@@ -98,6 +111,29 @@ impl Progress {
             timer.as_mut().poll(context).map(|()| None)
         });
         race.await
+    }
+}
+
+/// Closes a connection at once, from any thread. Each request has one among its extensions, since
+/// a body is not polled while its client reads nothing, and so cannot end the connection by failing.
+#[derive(Clone, Default)]
+pub struct Disconnect(Arc<Notify>);
+
+impl Disconnect {
+    pub fn now(&self) {
+        self.0.notify_one();
+    }
+
+    pub async fn requested(&self) {
+        self.0.notified().await;
+    }
+}
+
+/// Makes closing `stream` a reset if an answer is unfinished. The kernel then drops what the client
+/// has not read, and an HTTP/1.0 client cannot take a part of the answer for the whole.
+pub fn reset_if_unfinished(stream: &TcpStream, progress: &Progress) {
+    if progress.state().phase == Phase::Sending {
+        drop(stream.set_zero_linger());
     }
 }
 
@@ -130,7 +166,8 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for TrackedStream<S> {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_write(context, bytes)
+        let outcome = Pin::new(&mut self.0).poll_write(context, bytes);
+        self.1.record_write(outcome)
     }
 
     fn poll_write_vectored(
@@ -138,7 +175,8 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for TrackedStream<S> {
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_write_vectored(context, slices)
+        let outcome = Pin::new(&mut self.0).poll_write_vectored(context, slices);
+        self.1.record_write(outcome)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -146,7 +184,8 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for TrackedStream<S> {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        ready!(Pin::new(&mut self.0).poll_flush(context))?;
+        let outcome = Pin::new(&mut self.0).poll_flush(context);
+        ready!(self.1.record_write(outcome))?;
         self.1.advance(Phase::Sending, Phase::Idle);
         Poll::Ready(Ok(()))
     }

@@ -4,8 +4,9 @@ use rustix::process::{Resource, getrlimit};
 
 /// A target holds its directory in `/proc`, a pidfd and a region.
 const PER_TARGET: usize = 3;
-/// This many are kept free for connections and discovery.
-const RESERVE: usize = 128;
+/// This many are kept free for discovery and reads, and at least as many for connections.
+const RESERVE: usize = 64;
+const MAX_CONNECTIONS: usize = 256;
 
 #[derive(Clone, Copy)]
 pub struct FdBudget {
@@ -27,8 +28,16 @@ impl FdBudget {
         self.descriptors / 8
     }
 
+    pub fn connections(self) -> usize {
+        (self.descriptors / 16).clamp(self.reserve(), MAX_CONNECTIONS)
+    }
+
     pub fn targets(self) -> usize {
-        (self.descriptors - self.cached_files() - RESERVE.min(self.descriptors / 2)) / PER_TARGET
+        (self.descriptors - self.cached_files() - self.connections() - self.reserve()) / PER_TARGET
+    }
+
+    fn reserve(self) -> usize {
+        RESERVE.min(self.descriptors / 4)
     }
 
     /// Pools have a share of their own, since a pool's directory stays open even if it is refused.

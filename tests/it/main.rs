@@ -4,6 +4,7 @@ mod architecture;
 mod captures_hotspot;
 mod captures_mono;
 mod command_line;
+mod connections;
 mod deployment;
 mod directories;
 mod discovery;

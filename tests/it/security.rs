@@ -122,6 +122,41 @@ fn wrong_passwords_and_idle_connections_cannot_starve_a_scrape() {
     drop(flood);
 }
 
+/// Sends each password on a connection of its own, and only then reads the statuses.
+fn statuses_of_logins(passwords: impl Iterator<Item = String>) -> Vec<String> {
+    use base64::Engine;
+    let config = user("a", "right", "$2b$09$") + "discovery.processes = false";
+    let daemon = Daemon::with_config(&config);
+    let send = |password| {
+        let login = base64::engine::general_purpose::STANDARD.encode(format!("a:{password}"));
+        let mut client = TcpStream::connect(&daemon.address).unwrap();
+        let request = format!("GET /sd HTTP/1.0\r\nauthorization: Basic {login}\r\n\r\n");
+        client.write_all(request.as_bytes()).unwrap();
+        client
+    };
+    // While the daemon is stopped they queue up, so it gets them all at once.
+    daemon.signal(rustix::process::Signal::STOP);
+    let clients: Vec<_> = passwords.map(send).collect();
+    daemon.signal(rustix::process::Signal::CONT);
+    let status = |client| std::io::read_to_string(client).unwrap()[9..12].to_owned();
+    clients.into_iter().map(status).collect()
+}
+
+#[test]
+fn a_first_login_waits_for_only_a_few_of_the_wrong_passwords_before_it() {
+    let wrong = (0..60).map(|number| format!("wrong{number}"));
+    let statuses = statuses_of_logins(wrong.chain(["right".into()]));
+    let count = |status| statuses.iter().filter(|&it| it == status).count();
+    assert_eq!((&*statuses[60], count("401") + count("429")), ("200", 60));
+    assert!(count("401") < 20, "{statuses:?}");
+}
+
+#[test]
+fn many_first_logins_with_one_password_are_all_admitted() {
+    let statuses = statuses_of_logins(std::iter::repeat_n("right".into(), 40));
+    assert_eq!(statuses, ["200"; 40]);
+}
+
 /// The daemon's user and system CPU time, in clock ticks.
 fn cpu_ticks(daemon: &Daemon) -> u64 {
     let stat = fs::read_to_string(format!("/proc/{}/stat", daemon.pid())).unwrap();
