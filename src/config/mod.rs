@@ -92,7 +92,8 @@ impl Config {
 
     fn parse(path: &Path, text: &str) -> Result<Self, ConfigError> {
         let text = text.trim_start_matches('\u{feff}');
-        Self::from_toml(text).map_err(|error| ConfigError::of_toml(path, text, &error))
+        rules::with_pattern_budget(|| Self::from_toml(text))
+            .map_err(|error| ConfigError::of_toml(path, text, &error))
     }
 
     /// serde's `flatten` would lose the line numbers and the check for unknown keys.

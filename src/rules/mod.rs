@@ -1,7 +1,9 @@
 //! The operator's `[[target]]` and `[[rule]]` tables. Nothing here does I/O.
 
 mod apply;
+mod bounded_regex;
 mod edit;
+mod glob;
 mod label_name;
 mod pattern;
 mod rule;
@@ -12,6 +14,7 @@ mod template;
 mod tests;
 
 pub use self::apply::RuleSet;
+pub use self::bounded_regex::with_pattern_budget;
 pub use self::edit::RULE_ORIGIN;
 pub use self::rule::Rule;
 pub use self::target::{Choice, TargetRule, choose};

@@ -2,31 +2,45 @@
 //! text.
 
 use std::fmt;
+use std::sync::Arc;
 
 use regex_lite::{Captures, Regex};
 use serde::Deserialize;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
 
+use super::bounded_regex::BoundedRegex;
+use super::glob::{self, Literals};
+
+/// Parsing takes many times a pattern's length, before any limit on its compiled size applies.
+const MAX_LENGTH: usize = 128 << 10;
+
 #[derive(Clone, Debug)]
-pub struct Pattern {
+pub struct Pattern(Arc<Compiled>);
+
+#[derive(Debug)]
+struct Compiled {
     /// The pattern as the operator wrote it.
     text: String,
-    regex: Regex,
+    regex: BoundedRegex,
+    /// Only a glob has them.
+    literals: Option<Literals>,
 }
 
 impl Pattern {
     fn regex(text: &str) -> Result<Self, String> {
+        check_length(text)?;
         // The expression is compiled alone first, so that a stray `)` cannot close the group that
         // anchors it.
-        Regex::new(text)
-            .and_then(|_| Self::anchored(text, text))
-            .map_err(|error| {
-                format!("{error} in the regular expression; correct it, or write a glob")
-            })
+        let regex = Regex::new(text).and_then(|_| anchored(text));
+        let regex = regex.map_err(|error| {
+            format!("{error} in the regular expression; correct it, or write a glob")
+        })?;
+        Self::new(text, regex, None)
     }
 
     fn glob(text: &str) -> Result<Self, String> {
+        check_length(text)?;
         let looks_like_regex =
             text.starts_with('^') || ["\\", "(.*)", "(.+)"].iter().any(|it| text.contains(it));
         if looks_like_regex {
@@ -37,86 +51,65 @@ impl Pattern {
         if text.is_empty() {
             return Err("the pattern is empty; write \"*\" to match everything".into());
         }
-        Self::anchored(text, &translate(text)?)
-            .map_err(|error| format!("{error} in the glob; correct it"))
+        let (regex, literals) = glob::translate(text)?;
+        let regex = anchored(&regex).map_err(|error| format!("{error} in the glob; correct it"))?;
+        Self::new(text, regex, Some(literals))
     }
 
-    fn anchored(text: &str, regex: &str) -> Result<Self, regex_lite::Error> {
-        Ok(Self {
+    fn new(text: &str, regex: Regex, literals: Option<Literals>) -> Result<Self, String> {
+        Ok(Self(Arc::new(Compiled {
             text: text.into(),
-            regex: Regex::new(&format!("^(?s:{regex})$"))?,
-        })
+            regex: BoundedRegex::new(regex)?,
+            literals,
+        })))
     }
 
     pub fn matches(&self, text: &str) -> bool {
-        self.regex.is_match(text)
+        self.decide_by_literals(text)
+            .unwrap_or_else(|| self.0.regex.search(|regex| regex.is_match(text)))
     }
 
     pub fn captures<'a>(&self, text: &'a str) -> Option<Captures<'a>> {
-        self.regex.captures(text)
+        if self.decide_by_literals(text) == Some(false) {
+            return None;
+        }
+        self.0.regex.search(|regex| regex.captures(text))
+    }
+
+    fn decide_by_literals(&self, text: &str) -> Option<bool> {
+        self.0.literals.as_ref()?.decide(text)
     }
 
     /// Whether the pattern has a capture group with this number or name.
     pub fn has_group(&self, group: &str) -> bool {
+        let regex = self.0.regex.compiled();
         match group.parse::<usize>() {
-            Ok(index) => index < self.regex.captures_len(),
-            Err(_) => self.regex.capture_names().any(|name| name == Some(group)),
+            Ok(index) => index < regex.captures_len(),
+            Err(_) => regex.capture_names().any(|name| name == Some(group)),
         }
     }
 }
 
-/// Translates a glob to a regular expression in which each wildcard is a capture group.
-fn translate(glob: &str) -> Result<String, String> {
-    let mut regex = String::new();
-    let mut rest = glob;
-    while let Some(c) = rest.chars().next() {
-        rest = &rest[c.len_utf8()..];
-        let mut enclosed = |closing: char| {
-            let unclosed = || {
-                format!(
-                    "`{c}` is never closed; add `{closing}`, or write `[{c}]` for the character itself"
-                )
-            };
-            let (inside, after) = rest.split_once(closing).ok_or_else(unclosed)?;
-            rest = after;
-            Ok::<_, String>(inside)
-        };
-        regex += &match c {
-            '*' => "(.*)".into(),
-            '?' => "(.)".into(),
-            '[' => {
-                let class = enclosed(']')?.replace('[', "\\[");
-                format!(
-                    "([{}])",
-                    class
-                        .strip_prefix('!')
-                        .map_or(class.clone(), |it| format!("^{it}"))
-                )
-            }
-            '{' => {
-                let options = enclosed('}')?.split(',');
-                let options = options.map(|it| {
-                    regex_lite::escape(it)
-                        .replace("\\*", ".*")
-                        .replace("\\?", ".")
-                });
-                format!("({})", options.collect::<Vec<_>>().join("|"))
-            }
-            _ => regex_lite::escape(c.encode_utf8(&mut [0; 4])),
-        };
+fn check_length(text: &str) -> Result<(), String> {
+    match text.len() <= MAX_LENGTH {
+        true => Ok(()),
+        false => Err("the pattern is over 128 KiB long; split it, or use wildcards".into()),
     }
-    Ok(regex)
+}
+
+fn anchored(regex: &str) -> Result<Regex, regex_lite::Error> {
+    Regex::new(&format!("^(?s:{regex})$"))
 }
 
 impl PartialEq for Pattern {
     fn eq(&self, other: &Self) -> bool {
-        self.regex.as_str() == other.regex.as_str()
+        self.0.regex.compiled().as_str() == other.0.regex.compiled().as_str()
     }
 }
 
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
+        f.write_str(&self.0.text)
     }
 }
 
@@ -161,6 +154,41 @@ mod tests {
         let groups = captures.iter().skip(1).map(|it| it.unwrap().as_str());
         assert!(groups.eq(["b.c", "y", "z", "two"]));
         assert!(!pattern.matches("aXb/yzone (%)") && !pattern.matches("a.b/xzone (%)"));
+    }
+
+    #[test]
+    fn literals_rule_a_text_out_without_the_regular_expression() {
+        for glob in [
+            "*_other_*",
+            "shop_?*",
+            "*[a-z]_bytes",
+            "*{cart,b*ket}*",
+            "*_total*jobs*",
+            "jobs",
+        ] {
+            let pattern = Pattern::glob(glob).unwrap();
+            assert_eq!(
+                pattern.decide_by_literals("jobs_done_total"),
+                Some(false),
+                "{glob}"
+            );
+        }
+    }
+
+    proptest::proptest! {
+        #![proptest_config(proptest::test_runner::Config::with_cases(2000))]
+        #[test]
+        fn literals_never_disagree_with_the_regular_expression(
+            parts in proptest::collection::vec(
+                proptest::sample::select(&["a", "é", "aé", "*", "*", "?", "[!a]", "{a,é*a}", "{,?é}"][..]),
+                1..6,
+            ),
+            letters in proptest::collection::vec(proptest::sample::select(&['a', 'é', '\n'][..]), 0..6),
+        ) {
+            let (pattern, text) = (Pattern::glob(&parts.concat()).unwrap(), String::from_iter(letters));
+            let expected = pattern.0.regex.compiled().is_match(&text);
+            assert_eq!([pattern.matches(&text), pattern.captures(&text).is_some()], [expected; 2]);
+        }
     }
 
     #[test]

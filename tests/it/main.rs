@@ -19,6 +19,7 @@ mod liveness;
 mod otlp_content;
 mod otlp_delivery;
 mod page;
+mod patterns;
 mod pools;
 mod profiler;
 mod prometheus;
