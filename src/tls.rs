@@ -1,6 +1,8 @@
 //! Builds rustls configurations from PEM files, for the server and for OTLP pushes, and rebuilds
 //! them when the files are renewed.
 
+mod verifier;
+
 use std::fs::File;
 use std::io::Read;
 use std::path::PathBuf;
@@ -11,6 +13,8 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
+
+use self::verifier::Trust;
 
 const MAX_SIZE: u64 = 4 << 20;
 
@@ -36,7 +40,7 @@ pub struct PemFile {
 pub struct PemFiles {
     /// The chain and the key that we present.
     pub identity: Option<[PemFile; 2]>,
-    /// The authorities that a peer's certificate must come from.
+    /// A peer's certificate must come from one of these, or be one of them.
     pub authorities: Option<PemFile>,
 }
 
@@ -79,15 +83,14 @@ impl PemFile {
         PrivateKeyDer::from_pem_slice(&self.read()?).map_err(missing)
     }
 
-    fn roots(&self) -> Result<RootCertStore, TlsError> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(self.certificates()?);
-        match roots.is_empty() {
+    fn trust(&self) -> Result<Trust, TlsError> {
+        let trust = Trust::new(self.certificates()?);
+        match trust.roots.is_empty() {
             true => {
                 Err(self
                     .error("none of its certificates is valid; give the authority's own PEM file"))
             }
-            false => Ok(roots),
+            false => Ok(trust),
         }
     }
 }
@@ -125,11 +128,10 @@ impl PemFiles {
             ));
         };
         let verifier = match &self.authorities {
-            Some(file) => {
-                WebPkiClientVerifier::builder_with_provider(file.roots()?.into(), provider())
-                    .build()
-                    .map_err(|error| file.error(error))?
-            }
+            Some(file) => file
+                .trust()?
+                .of_clients(provider())
+                .map_err(|error| file.error(error))?,
             None => WebPkiClientVerifier::no_client_auth(),
         };
         let builder = ServerConfig::builder_with_provider(provider())
@@ -144,13 +146,19 @@ impl PemFiles {
 
     /// Builds a client configuration. It trusts the system's authorities unless others are given.
     pub fn client(&self) -> Result<ClientConfig, TlsError> {
-        let roots = self
+        let trust = self
             .authorities
             .as_ref()
-            .map_or_else(|| Ok(system_roots()), PemFile::roots)?;
+            .map_or_else(|| Ok(system_trust()), PemFile::trust)?;
         let builder = ClientConfig::builder_with_provider(provider())
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots);
+            .with_safe_default_protocol_versions()?;
+        let builder = match trust.of_servers(provider()) {
+            Ok(verifier) => builder
+                .dangerous()
+                .with_custom_certificate_verifier(verifier),
+            // `SSL_CERT_FILE` names no certificate, so each push fails, and scrapes still work.
+            Err(_) => builder.with_root_certificates(RootCertStore::empty()),
+        };
         match &self.identity {
             Some([chain, key]) => builder
                 .with_client_auth_cert(chain.certificates()?, key.key()?)
@@ -174,16 +182,17 @@ fn provider() -> Arc<CryptoProvider> {
 
 /// Loads the system's authorities, or Mozilla's if the system has none, as in an image built from
 /// scratch.
-fn system_roots() -> RootCertStore {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+fn system_trust() -> Trust {
+    let mut trust = Trust::new(rustls_native_certs::load_native_certs().certs);
     let are_named = ["SSL_CERT_FILE", "SSL_CERT_DIR"]
         .iter()
         .any(|it| std::env::var_os(it).is_some());
-    if roots.is_empty() && !are_named {
-        roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned());
+    if trust.roots.is_empty() && !are_named {
+        trust
+            .roots
+            .extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned());
     }
-    roots
+    trust
 }
 
 fn mismatch(chain: &PemFile, key: &PemFile, error: &rustls::Error) -> TlsError {
