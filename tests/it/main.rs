@@ -18,6 +18,7 @@ mod live_mono;
 mod liveness;
 mod otlp_content;
 mod otlp_delivery;
+mod otlp_replies;
 mod page;
 mod patterns;
 mod pools;

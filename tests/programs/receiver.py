@@ -41,7 +41,10 @@ def record(body, headers, path):
             "path": path,
             "size": len(body),
             "answer": answer,
-            "headers": {name.lower(): value for name, value in headers},
+            "headers": {
+                name.lower(): value.decode() if isinstance(value, bytes) else value
+                for name, value in headers
+            },
             "message": json_format.MessageToDict(message),
         }
     )

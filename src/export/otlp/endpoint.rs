@@ -28,12 +28,21 @@ impl TryFrom<String> for Endpoint {
                 "the URL holds a user or password; send them in an authorization header instead",
             );
         }
-        let has_valid_port = authority
-            .port_u16()
-            .map_or(authority.as_str() == authority.host(), |port| port > 0);
+        // An empty port means the scheme's own.
+        let authority = authority.as_str();
+        let authority = authority.strip_suffix(':').unwrap_or(authority);
+        // `path` supplies the `/` that a request needs before a query.
+        let query = uri.query().map(|query| format!("?{query}"));
+        let uri = Uri::builder()
+            .scheme(uri.scheme().ok_or(MALFORMED)?.clone())
+            .authority(authority)
+            .path_and_query(format!("{}{}", uri.path(), query.unwrap_or_default()))
+            .build()
+            .map_err(|_| MALFORMED)?;
+        let host = uri.host().unwrap_or_default();
         let is_valid = matches!(uri.scheme_str(), Some("http" | "https"))
-            && !authority.host().is_empty()
-            && has_valid_port;
+            && !host.is_empty()
+            && uri.port_u16().map_or(authority == host, |port| port > 0);
         is_valid.then_some(Self(uri)).ok_or(MALFORMED)
     }
 }

@@ -46,12 +46,13 @@ impl Variable {
         )
     }
 
-    pub fn flag(self) -> Option<bool> {
-        self.value
-            .to_ascii_lowercase()
-            .parse()
-            .ok()
-            .or_else(|| self.ignore("it is neither true nor false"))
+    /// Anything but `true` is false, and so overrides a more general variable.
+    pub fn is_true(&self) -> bool {
+        let word = self.value.to_ascii_lowercase();
+        if word != "true" && word != "false" {
+            tracing::warn!("{} is taken as false; write true or false", self.name);
+        }
+        word == "true"
     }
 
     /// Parses milliseconds. Zero, which means no limit, and anything over a day become one day.

@@ -5,6 +5,7 @@ mod environment;
 mod metrics;
 mod points;
 mod protocol;
+mod proxy;
 mod push;
 mod pusher;
 mod reply;

@@ -5,7 +5,9 @@ use std::time::{Duration, SystemTime};
 
 use axum::http::{HeaderMap, StatusCode, header};
 use base64::Engine;
-use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceResponse;
+use opentelemetry_proto::tonic::collector::metrics::v1::{
+    ExportMetricsPartialSuccess, ExportMetricsServiceResponse,
+};
 use percent_encoding::percent_decode;
 use prost::Message;
 
@@ -20,6 +22,15 @@ pub enum Outcome {
     Refused(String),
     /// The request may be retried, after the delay that the receiver asks for, if any.
     Retry(String, Option<Duration>),
+}
+
+impl Outcome {
+    pub fn reason_mut(&mut self) -> Option<&mut String> {
+        match self {
+            Self::Accepted { warning, .. } => warning.as_mut(),
+            Self::Refused(reason) | Self::Retry(reason, _) => Some(reason),
+        }
+    }
 }
 
 /// `google.rpc.Status`.
@@ -53,22 +64,45 @@ struct Delay {
     nanos: u32,
 }
 
-pub fn of_http(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Outcome {
+/// `body` is `None` if it could not be decompressed.
+pub fn of_http(status: StatusCode, headers: &HeaderMap, body: Option<&[u8]>) -> Outcome {
     if status.is_success() {
         return accepted(body);
     }
-    let detail = Status::decode(body)
-        .map(|it| it.message)
-        .unwrap_or_default();
-    let reason = explain(format!("HTTP {status}"), &detail);
+    let detail = body.and_then(|body| error_message(headers, body));
+    let reason = explain(format!("HTTP {status}"), &detail.unwrap_or_default());
     match status.as_u16() {
         429 | 502 | 503 | 504 => Outcome::Retry(reason, retry_after(headers)),
         _ => Outcome::Refused(reason),
     }
 }
 
+/// The specification wants a `Status`, but receivers and proxies also send plain text and JSON.
+fn error_message(headers: &HeaderMap, body: &[u8]) -> Option<String> {
+    if let Some(status) = Status::decode(body)
+        .ok()
+        .filter(|it| !it.message.is_empty())
+    {
+        return Some(status.message);
+    }
+    if let Ok(json) = serde_json::from_slice::<serde_json::Value>(body) {
+        let message = ["message", "error"]
+            .iter()
+            .find_map(|key| json[key].as_str());
+        return Some(message.map_or_else(|| json.to_string(), Into::into));
+    }
+    let text = str::from_utf8(body).ok()?.trim();
+    // A page is mostly markup, and may quote a secret in an encoding that hides it from masking.
+    let kind = headers
+        .get(header::CONTENT_TYPE)
+        .and_then(|it| it.to_str().ok());
+    let is_page = text.starts_with('<') || kind.is_some_and(|it| it.contains("html"));
+    let is_binary = text.contains(|c: char| c.is_control() && !c.is_whitespace());
+    (!is_page && !is_binary).then(|| text.into())
+}
+
 /// Interprets a gRPC reply. `headers` includes the trailers, and `message` has no length prefix.
-pub fn of_grpc(status: StatusCode, headers: &HeaderMap, message: &[u8]) -> Outcome {
+pub fn of_grpc(status: StatusCode, headers: &HeaderMap, message: Option<&[u8]>) -> Outcome {
     const RESOURCE_EXHAUSTED: u8 = 8;
     /// CANCELLED, DEADLINE_EXCEEDED, ABORTED, OUT_OF_RANGE, UNAVAILABLE and DATA_LOSS.
     const RETRYABLE: [u8; 6] = [1, 4, 10, 11, 14, 15];
@@ -80,7 +114,7 @@ pub fn of_grpc(status: StatusCode, headers: &HeaderMap, message: &[u8]) -> Outco
             StatusCode::OK => {
                 Outcome::Refused("the answer is not gRPC; check the port and the protocol".into())
             }
-            _ => of_http(status, headers, &[]),
+            _ => of_http(status, headers, message),
         };
     };
     let detail = headers
@@ -95,11 +129,23 @@ pub fn of_grpc(status: StatusCode, headers: &HeaderMap, message: &[u8]) -> Outco
     }
 }
 
-fn accepted(body: &[u8]) -> Outcome {
-    let partial = ExportMetricsServiceResponse::decode(body)
-        .ok()
-        .and_then(|it| it.partial_success);
-    let partial = partial.unwrap_or_default();
+/// gRPC maps a stream's reset codes to statuses, of which OTLP retries only those of these two.
+pub fn of_reset(reason: h2::Reason) -> Outcome {
+    let text = format!("the gRPC stream was reset with {reason:?}");
+    match reason {
+        h2::Reason::REFUSED_STREAM | h2::Reason::CANCEL => Outcome::Retry(text, None),
+        _ => Outcome::Refused(text),
+    }
+}
+
+fn accepted(body: Option<&[u8]>) -> Outcome {
+    let Some(response) = body.and_then(decode_response) else {
+        return Outcome::Refused(
+            "the answer is not OTLP, and may be a login page; check the endpoint's URL and headers"
+                .into(),
+        );
+    };
+    let partial = response.partial_success.unwrap_or_default();
     let rejected = u64::try_from(partial.rejected_data_points).unwrap_or(0);
     let warning = match (rejected, partial.error_message.as_str()) {
         (0, "") => None,
@@ -110,6 +156,27 @@ fn accepted(body: &[u8]) -> Outcome {
         )),
     };
     Outcome::Accepted { rejected, warning }
+}
+
+/// A receiver that answers protobuf in OTLP's JSON has still taken the request.
+fn decode_response(body: &[u8]) -> Option<ExportMetricsServiceResponse> {
+    let Ok(json) = serde_json::from_slice::<serde_json::Value>(body) else {
+        return ExportMetricsServiceResponse::decode(body).ok();
+    };
+    if json.as_object()?.keys().any(|key| key != "partialSuccess") {
+        return None;
+    }
+    let partial = &json["partialSuccess"];
+    let rejected = &partial["rejectedDataPoints"];
+    let rejected = rejected
+        .as_i64()
+        .or_else(|| rejected.as_str()?.parse().ok());
+    Some(ExportMetricsServiceResponse {
+        partial_success: Some(ExportMetricsPartialSuccess {
+            rejected_data_points: rejected.unwrap_or(0),
+            error_message: partial["errorMessage"].as_str().unwrap_or("").into(),
+        }),
+    })
 }
 
 fn explain(what: String, detail: &str) -> String {

@@ -87,12 +87,22 @@ impl TryFrom<BTreeMap<String, String>> for Headers {
             header::TE,
             header::CONNECTION,
         ];
+        /// These say only what a request says anyway, so they are left out and not refused.
+        const IMPLIED: [(&str, &str); 4] = [
+            ("content-type", "application/x-protobuf"),
+            ("content-type", "application/grpc"),
+            ("te", "trailers"),
+            ("connection", "keep-alive"),
+        ];
         if pairs.len() > MAX_HEADERS {
             return Err(format!("the limit is {MAX_HEADERS} headers; remove some"));
         }
         let mut headers = HeaderMap::new();
         for (name, value) in pairs {
             let name = HeaderName::try_from(name).map_err(|_| "a header's name is illegal; use letters, digits and `-`, with no space or colon")?;
+            if IMPLIED.contains(&(name.as_str(), &value.trim().to_ascii_lowercase())) {
+                continue;
+            }
             if RESERVED.contains(&name) {
                 return Err(format!("the exporter sets `{name}` itself; remove it"));
             }
@@ -189,7 +199,7 @@ impl Options {
 }
 
 fn is_enabled(has_table: bool, env: &Environment<'_>) -> bool {
-    if env.get("OTEL_SDK_DISABLED").and_then(Variable::flag) == Some(true) {
+    if env.get("OTEL_SDK_DISABLED").is_some_and(|it| it.is_true()) {
         return false;
     }
     let has_endpoint = || env.exporter("ENDPOINT").next().is_some();
@@ -221,8 +231,15 @@ fn endpoint(
         (Some(endpoint), _) => (endpoint.clone(), endpoint.is_complete()),
         (None, None) => (Endpoint::default_for(protocol), false),
         (None, Some(Variable { name, mut value })) => {
+            // gRPC's own form of an address names the resolver, and says nothing about TLS.
+            if !is_http && let Some(address) = value.strip_prefix("dns:///") {
+                value = address.into();
+            }
             if !is_http && !value.contains("://") {
-                let is_insecure = env.exporter("INSECURE").find_map(Variable::flag) == Some(true);
+                let is_insecure = env
+                    .exporter("INSECURE")
+                    .next()
+                    .is_some_and(|it| it.is_true());
                 value.insert_str(0, if is_insecure { "http://" } else { "https://" });
             }
             (
@@ -326,6 +343,18 @@ pub(super) mod tests {
                 "http://localhost:4317*",
             ),
             (None, "~ENDPOINT=a:1 ~PROTOCOL=grpc", "https://a:1*"),
+            (None, "~ENDPOINT=dns:///a:1 ~PROTOCOL=grpc", "https://a:1*"),
+            (None, "~ENDPOINT=http://a:/b", "http://a/b/v1/metrics"),
+            (
+                None,
+                "~METRICS_ENDPOINT=https://[::1]:?k=v",
+                "https://[::1]/?k=v",
+            ),
+            (
+                None,
+                "~ENDPOINT=a:1 ~PROTOCOL=grpc ~METRICS_INSECURE=no ~INSECURE=true",
+                "https://a:1*",
+            ),
             (
                 None,
                 "~ENDPOINT=a:1 ~METRICS_PROTOCOL=grpc ~PROTOCOL=http/protobuf ~INSECURE=true",
@@ -376,6 +405,7 @@ pub(super) mod tests {
             "~ENDPOINT=http://SECRET:99999",
             "~ENDPOINT=ftp://SECRET",
             "~HEADERS=a=b,SECRET",
+            "~HEADERS=Content-Type=text/SECRET",
             "~HEADERS=key:%20SECRET=",
             "~METRICS_HEADERS=a=SEC%0ARET",
         ] {

@@ -5,14 +5,16 @@ use std::io::{Read, Write};
 use std::sync::Arc;
 
 use axum::body::Bytes;
-use axum::http::{HeaderMap, HeaderValue, Request, Uri, header};
-use flate2::read::GzDecoder;
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Request, Uri, header};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
+use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::client::conn::{http1, http2};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
-use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
@@ -20,7 +22,9 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsConnector;
 use tower_service::Service;
 
+use super::environment::Environment;
 use super::protocol::Protocol;
+use super::proxy;
 use super::reply::{self, Outcome};
 use super::settings::{Compression, Options};
 use crate::tls::{PemFiles, Renewable};
@@ -29,6 +33,10 @@ const MAX_REPLY: usize = 4 << 20;
 const USER_AGENT: &str = concat!("shm_exporter/", env!("CARGO_PKG_VERSION"), " (Rust)");
 
 type BoxError = Box<dyn Error + Send + Sync>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the answer is over the limit of 4 MiB")]
+struct ReplyTooLarge;
 
 pub struct Transport {
     pub options: Options,
@@ -75,52 +83,9 @@ impl Transport {
             proxy: None,
             connection: None,
         };
-        transport.proxy = transport.find_proxy()?;
+        let env = Environment(&|name| std::env::var(name).ok());
+        transport.proxy = proxy::find(&transport.destination(), &env)?;
         Ok(transport)
-    }
-
-    fn find_proxy(&self) -> Result<Option<Intercept>, String> {
-        let variable = |name: &'static str| {
-            let mut values = [name, &name.to_lowercase()]
-                .map(std::env::var)
-                .into_iter()
-                .flatten();
-            Some((name, values.find(|it| !it.is_empty())?))
-        };
-        let name = if self.is_tunnelled() {
-            "HTTPS_PROXY"
-        } else {
-            "HTTP_PROXY"
-        };
-        let Some((name, url)) = variable(name).or_else(|| variable("ALL_PROXY")) else {
-            return Ok(None);
-        };
-        let (endpoint, no_proxy) = (
-            &self.options.endpoint,
-            variable("NO_PROXY").unwrap_or_default().1,
-        );
-        let port = format!(":{}", endpoint.port());
-        let hosts = no_proxy
-            .split(',')
-            .map(|it| it.trim().trim_end_matches(&port));
-        // The matcher ignores ports, and its `*` does not match IP addresses.
-        let hosts: Vec<_> = hosts
-            .map(|it| if it == "*" { "*,0.0.0.0/0,::/0" } else { it })
-            .collect();
-        let intercept = |url: &str| {
-            Matcher::builder()
-                .all(url)
-                .no(hosts.join(","))
-                .build()
-                .intercept(&self.destination())
-        };
-        if intercept("http://proxy").is_none() {
-            return Ok(None);
-        }
-        let proxy = intercept(&url).filter(|proxy| proxy.uri().scheme_str() == Some("http"));
-        proxy.map(Some).ok_or(format!(
-            "{name}: this is no http:// URL; correct it, or list the endpoint in NO_PROXY"
-        ))
     }
 
     /// Closes the connection, so that the next request picks up DNS changes and renewed
@@ -148,22 +113,36 @@ impl Transport {
 
     pub async fn send(&mut self, body: Bytes) -> Outcome {
         let timeout = self.options.timeout;
-        let failure = match tokio::time::timeout(timeout, self.exchange(body)).await {
-            Ok(Ok(outcome)) => return outcome,
-            Ok(Err(failure)) => failure,
-            Err(_) => format!("no answer within {timeout:?}").into(),
+        let mut outcome = match tokio::time::timeout(timeout, self.exchange(body)).await {
+            Ok(Ok(outcome)) => outcome,
+            Ok(Err(failure)) => outcome_of(&*failure),
+            Err(_) => Outcome::Retry(format!("no answer within {timeout:?}"), None),
         };
-        if failure.is::<LengthLimitError>() {
-            return Outcome::Refused("the answer is over the limit of 4 MiB".into());
+        if let Some(reason) = outcome.reason_mut() {
+            self.mask_encoded_secrets(reason);
         }
-        let causes = std::iter::successors(Some(&*failure as &dyn Error), |&error| error.source());
-        Outcome::Retry(
-            causes
-                .map(ToString::to_string)
-                .collect::<Vec<_>>()
-                .join(": "),
-            None,
-        )
+        outcome
+    }
+
+    /// A reply may quote a secret in the form that it has only on the wire.
+    fn mask_encoded_secrets(&self, text: &mut String) {
+        let proxy_login = self.proxy.iter().filter_map(|proxy| {
+            let value = proxy.basic_auth()?.to_str().ok()?;
+            Some(value.trim_start_matches("Basic ").to_owned())
+        });
+        let encoded = self.binary_headers().map(|(_, value)| value);
+        for secret in encoded.chain(proxy_login).filter(|it| !it.is_empty()) {
+            *text = text.replace(&secret, "***");
+        }
+    }
+
+    /// The headers that gRPC takes for binary, with their values in base64.
+    fn binary_headers(&self) -> impl Iterator<Item = (&HeaderName, String)> {
+        let is_grpc = self.options.protocol == Protocol::Grpc;
+        let headers = self.options.headers.iter();
+        headers
+            .filter(move |(name, _)| is_grpc && name.as_str().ends_with("-bin"))
+            .map(|(name, value)| (name, STANDARD_NO_PAD.encode(value)))
     }
 
     /// Sends the request and reads the reply. The connection is kept only if both complete.
@@ -189,20 +168,21 @@ impl Transport {
             .extend(body.trailers().cloned().unwrap_or_default());
         self.connection = Some(connection);
         let body = body.to_bytes();
-        Ok(match self.options.protocol {
-            Protocol::Http => {
-                let is_gzip = head
-                    .headers
-                    .get(header::CONTENT_ENCODING)
-                    .is_some_and(|it| it == "gzip");
-                reply::of_http(head.status, &head.headers, &decompress(&body, is_gzip))
-            }
-            Protocol::Grpc => {
-                let message =
-                    decompress(body.get(5..).unwrap_or_default(), body.first() == Some(&1));
-                reply::of_grpc(head.status, &head.headers, &message)
-            }
-        })
+        let is_grpc = self.options.protocol == Protocol::Grpc;
+        // An error from a proxy in front of a gRPC server has a body without gRPC's prefix.
+        let message = if is_grpc && head.headers.contains_key("grpc-status") {
+            decompress(body.get(5..).unwrap_or_default(), body.first() == Some(&1))?
+        } else {
+            let encoding = head.headers.get(header::CONTENT_ENCODING);
+            let is_gzip = encoding.is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"gzip"));
+            decompress(&body, is_gzip)?
+        };
+        let interpret = if is_grpc {
+            reply::of_grpc
+        } else {
+            reply::of_http
+        };
+        Ok(interpret(head.status, &head.headers, message.as_deref()))
     }
 
     /// Whether a proxy is used with CONNECT. As in gRPC's own libraries, gRPC goes through
@@ -293,6 +273,11 @@ impl Transport {
             None => {}
         }
         headers.extend(self.options.headers.clone());
+        for (name, encoded) in self.binary_headers() {
+            let mut value = HeaderValue::try_from(encoded)?;
+            value.set_sensitive(true);
+            headers.insert(name, value);
+        }
         let mut request = Request::post(uri).body(Full::new(body))?;
         *request.headers_mut() = headers;
         Ok(request)
@@ -332,15 +317,30 @@ impl Connection {
     }
 }
 
-/// A body that cannot be decompressed is treated as empty, so that the status alone decides the
-/// outcome.
-fn decompress(bytes: &[u8], is_gzip: bool) -> Vec<u8> {
-    if !is_gzip {
-        return bytes.into();
+/// Interprets an exchange that brought no whole reply.
+fn outcome_of(failure: &(dyn Error + 'static)) -> Outcome {
+    if failure.is::<LengthLimitError>() || failure.is::<ReplyTooLarge>() {
+        return Outcome::Refused(ReplyTooLarge.to_string());
+    }
+    let causes = || std::iter::successors(Some(failure), |&error| error.source());
+    let reset = causes()
+        .filter_map(|cause| cause.downcast_ref::<h2::Error>())
+        .find_map(|error| error.reason().filter(|_| error.is_reset()));
+    let texts: Vec<_> = causes().map(ToString::to_string).collect();
+    reset.map_or_else(|| Outcome::Retry(texts.join(": "), None), reply::of_reset)
+}
+
+/// Returns `None` for a body that is not the gzip that it claims to be.
+fn decompress(bytes: &[u8], is_gzip: bool) -> Result<Option<Vec<u8>>, ReplyTooLarge> {
+    if !is_gzip || bytes.is_empty() {
+        return Ok(Some(bytes.into()));
     }
     let mut plain = Vec::new();
-    GzDecoder::new(bytes)
-        .take(MAX_REPLY as u64)
-        .read_to_end(&mut plain)
-        .map_or(Vec::new(), |_| plain)
+    let outcome = MultiGzDecoder::new(bytes)
+        .take(MAX_REPLY as u64 + 1)
+        .read_to_end(&mut plain);
+    match plain.len() > MAX_REPLY {
+        true => Err(ReplyTooLarge),
+        false => Ok(outcome.ok().map(|_| plain)),
+    }
 }
