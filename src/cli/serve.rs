@@ -84,8 +84,11 @@ async fn serve(file: Option<PathBuf>, listen: Option<ListenAddress>) -> Outcome 
         Arc::clone(&self_metrics),
         ready.clone(),
     );
-    let server =
-        listener.map(|listener| tokio::spawn(http::serve(listener, router, access, stop.clone())));
+    let server = listener.map(|listener| {
+        let collector = Arc::clone(&collector);
+        let limits = move || collector.limits();
+        tokio::spawn(http::serve(listener, router, limits, access, stop.clone()))
+    });
     let pusher = Pusher::new(Arc::clone(&collector), Arc::clone(&self_metrics));
     let waker = discovery.waker();
     let discovery_loop = DiscoveryLoop {

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use axum::body::Body;
 use parking_lot::Mutex;
 
+use super::connection::Disconnect;
 use crate::export::prometheus::Chunks;
 
 /// A client that has taken nothing for this long is cut off as soon as a new answer needs room.
@@ -25,6 +26,7 @@ struct Answer {
     chunks: Option<Chunks>,
     bytes: usize,
     last_read: Instant,
+    client: Disconnect,
 }
 
 impl Answers {
@@ -38,7 +40,13 @@ impl Answers {
     }
 
     /// `bytes` is the memory that `chunks` keeps in use.
-    pub fn body(&self, mut chunks: Chunks, bytes: impl FnOnce() -> usize, limit: usize) -> Body {
+    pub fn body(
+        &self,
+        mut chunks: Chunks,
+        bytes: impl FnOnce() -> usize,
+        limit: usize,
+        client: Disconnect,
+    ) -> Body {
         let first = chunks.next().unwrap_or_default();
         let Some(second) = chunks.next() else {
             return first.into();
@@ -49,6 +57,7 @@ impl Answers {
             chunks: Some(Box::new([first, second].into_iter().chain(chunks))),
             bytes: bytes() + BUFFER_BYTES,
             last_read: Instant::now(),
+            client,
         }));
         self.0.lock().push(Arc::downgrade(&answer));
         Body::from_stream(futures_util::stream::iter(std::iter::from_fn(move || {
@@ -75,6 +84,7 @@ impl Answers {
             let mut answer = answer.lock();
             if total > limit && answer.last_read.elapsed() >= idle {
                 answer.chunks = None;
+                answer.client.now();
                 total -= answer.bytes;
             }
         }
@@ -95,7 +105,7 @@ mod tests {
         let answer = || {
             let snapshot = Arc::clone(&snapshot);
             let chunks = (0..9).map(move |_| vec![0; Arc::strong_count(&snapshot)]);
-            answers.body(Box::new(chunks), || SIZE, 2 * SIZE)
+            answers.body(Box::new(chunks), || SIZE, 2 * SIZE, Disconnect::default())
         };
         let (mut reading, stalled) = (answer(), answer());
         reading.frame().await.unwrap().unwrap();

@@ -12,6 +12,7 @@ use tokio::sync::watch;
 
 use super::answers::Answers;
 use super::coalescing::Coalescer;
+use super::connection::Disconnect;
 use crate::export::prometheus::{Chunks, SamplesByFamily};
 use crate::os::panics;
 use crate::targets::{Collector, SelfMetrics};
@@ -105,19 +106,19 @@ impl App {
     }
 
     /// `bytes` is the memory that `chunks` keeps in use until the client has read them.
-    pub fn body(&self, chunks: Chunks, bytes: impl FnOnce() -> usize) -> Body {
+    pub fn body(&self, chunks: Chunks, bytes: impl FnOnce() -> usize, client: Disconnect) -> Body {
         let limit = self.collector.limits().memory_for_answers();
-        self.answers.body(chunks, bytes, limit)
+        self.answers.body(chunks, bytes, limit, client)
     }
 
     /// For a body that is made whole, such as the status page.
-    pub fn whole_body(&self, whole: Vec<u8>) -> Body {
+    pub fn whole_body(&self, whole: Vec<u8>, client: Disconnect) -> Body {
         const CHUNK: usize = 64 << 10;
         let length = whole.len();
         let chunks = (0..length)
             .step_by(CHUNK)
             .map(move |at| whole[at..length.min(at + CHUNK)].into());
-        self.body(Box::new(chunks), || length)
+        self.body(Box::new(chunks), || length, client)
     }
 
     fn turn(&self, id: &Option<String>) -> Arc<Turn> {

@@ -15,6 +15,7 @@ use axum::{Extension, Router};
 use tokio::sync::watch;
 
 use super::app::{App, Failure, parameter};
+use super::connection::Disconnect;
 use super::{scrape, status_page};
 use crate::export::{report, service_discovery};
 use crate::model::Snapshot;
@@ -56,22 +57,24 @@ pub fn router(
 /// Reads all the targets, and answers with what `render` makes of the snapshot.
 async fn show(
     app: Arc<App>,
+    client: Disconnect,
     render: impl FnOnce(&App, Snapshot) -> io::Result<Vec<u8>> + Send + 'static,
 ) -> Result<Body, Failure> {
     let work = |app: &App, deadline| render(app, app.collector.snapshot(Some(deadline)));
     let whole = Arc::clone(&app).read(None, TIMEOUT, work).await?;
-    Ok(app.whole_body(whole))
+    Ok(app.whole_body(whole, client))
 }
 
 async fn show_json<T: serde::Serialize>(
     app: Arc<App>,
+    client: Disconnect,
     describe: impl FnOnce(&App, Snapshot) -> T + Send + 'static,
 ) -> Result<Response, Failure> {
     let headers = [
         (header::CONTENT_TYPE, "application/json"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     ];
-    let body = show(app, |app, snapshot| {
+    let body = show(app, client, |app, snapshot| {
         Ok(serde_json::to_vec(&describe(app, snapshot))?)
     });
     Ok((headers, body.await?).into_response())
@@ -87,9 +90,13 @@ async fn readiness(State(app): State<Arc<App>>) -> (StatusCode, &'static str) {
     }
 }
 
-async fn status_page(State(app): State<Arc<App>>, uri: Uri) -> Result<Response, Failure> {
+async fn status_page(
+    State(app): State<Arc<App>>,
+    Extension(client): Extension<Disconnect>,
+    uri: Uri,
+) -> Result<Response, Failure> {
     let filter = parameter(&uri, "q").unwrap_or_default();
-    let html = show(app, move |app, snapshot| {
+    let html = show(app, client, move |app, snapshot| {
         let report = report::Report::new(&snapshot, &app.self_metrics);
         Ok(status_page::render(&report, &filter).into())
     });
@@ -104,8 +111,11 @@ async fn status_page(State(app): State<Arc<App>>, uri: Uri) -> Result<Response, 
     Ok((headers, html.await?).into_response())
 }
 
-async fn targets(State(app): State<Arc<App>>) -> Result<Response, Failure> {
-    show_json(app, |app, snapshot| {
+async fn targets(
+    State(app): State<Arc<App>>,
+    Extension(client): Extension<Disconnect>,
+) -> Result<Response, Failure> {
+    show_json(app, client, |app, snapshot| {
         report::Report::new(&snapshot, &app.self_metrics)
     })
     .await
@@ -113,6 +123,7 @@ async fn targets(State(app): State<Arc<App>>) -> Result<Response, Failure> {
 
 async fn discovery(
     State(app): State<Arc<App>>,
+    Extension(client): Extension<Disconnect>,
     Extension(connection_info): Extension<ConnectionInfo>,
     request: HeaderMap,
 ) -> Result<Response, Failure> {
@@ -127,7 +138,7 @@ async fn discovery(
     let address = asked
         .filter(|it| !it.as_str().contains('@'))
         .map_or(local.to_string(), |it| it.to_string());
-    show_json(app, move |_, snapshot| {
+    show_json(app, client, move |_, snapshot| {
         service_discovery::groups(&snapshot, &address, connection_info.is_tls)
     })
     .await

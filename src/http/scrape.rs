@@ -3,11 +3,13 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use axum::Extension;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 
 use super::app::{App, Failure, parameter};
+use super::connection::Disconnect;
 use super::{gzip, negotiate};
 use crate::export::prometheus::{self, SamplesByFamily};
 use crate::model::Snapshot;
@@ -17,6 +19,7 @@ const OWN_ID: &str = "~exporter";
 
 pub async fn metrics(
     State(app): State<Arc<App>>,
+    Extension(client): Extension<Disconnect>,
     uri: Uri,
     request: HeaderMap,
 ) -> Result<Response, Failure> {
@@ -54,7 +57,7 @@ pub async fn metrics(
         chunks = gzip::compress(chunks);
     }
     let bytes = || samples.heap_bytes() + usize::from(gzip) * gzip::COMPRESSOR_BYTES;
-    Ok((headers, encoding, app.body(chunks, bytes)).into_response())
+    Ok((headers, encoding, app.body(chunks, bytes, client)).into_response())
 }
 
 fn take_snapshot(app: &App, id: Option<&str>, deadline: Instant) -> Option<Snapshot> {

@@ -30,10 +30,13 @@ use super::auth::Verdict;
 use super::connection::{Disconnect, Phase, Progress, TrackedStream, reset_if_unfinished};
 use super::eviction;
 use super::routes::{ConnectionInfo, OPEN_ROUTES};
+use crate::model::Limits;
 use crate::os::FdBudget;
 
 /// The size limit for a request's line and headers together.
 const MAX_HEAD: usize = 16 << 10;
+/// The buffers of a connection with TLS that is not being answered.
+const BYTES_PER_CONNECTION: usize = 48 << 10;
 /// How long requests under way may take after the signal to stop.
 const DRAIN: Duration = Duration::from_secs(2);
 
@@ -57,14 +60,16 @@ struct ConnectionTask {
 }
 
 /// How many connections may be open at a time.
-fn connection_limit() -> usize {
-    FdBudget::now().connections()
+fn connection_limit(limits: Limits) -> usize {
+    let affordable = limits.memory_for_connections() / BYTES_PER_CONNECTION;
+    FdBudget::now().connections().min(affordable)
 }
 
 /// Serves until `stop` is true, and then waits up to `DRAIN` for the requests under way.
 pub async fn serve(
     listener: TcpListener,
     router: Router,
+    limits: impl Fn() -> Limits,
     access: watch::Receiver<Arc<AccessControl>>,
     mut stop: watch::Receiver<bool>,
 ) {
@@ -86,7 +91,8 @@ pub async fn serve(
                 continue;
             }
         };
-        while connections.len() >= connection_limit() && evict_one(&mut connections).await {}
+        while connections.len() >= connection_limit(limits()) && evict_one(&mut connections).await {
+        }
         let initial_access = Arc::clone(&access.borrow());
         let is_tls = initial_access.tls.is_some();
         let (progress, disconnect) = (Arc::new(Progress::new()), Disconnect::default());
@@ -263,7 +269,14 @@ mod tests {
         tokio::spawn(async {
             let access = AccessControl::new(&Settings::default()).unwrap();
             let (access, stop) = (watch::channel(Arc::new(access)), watch::channel(false));
-            serve(listener, router, access.0.subscribe(), stop.0.subscribe()).await;
+            serve(
+                listener,
+                router,
+                Limits::default,
+                access.0.subscribe(),
+                stop.0.subscribe(),
+            )
+            .await;
         });
         let mut client = TcpStream::connect(address).await.unwrap();
         client.write_all(b"GET / HTTP/1.0\r\n\r\n").await.unwrap();
