@@ -34,9 +34,11 @@ const TABLES: [(&str, fn()); 7] = [
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["target", directory, threads] => {
-            targets::play(directory.as_ref(), threads.parse().unwrap())
-        }
+        ["target", directory, threads, busy] => targets::play(
+            directory.as_ref(),
+            threads.parse().unwrap(),
+            busy.parse().unwrap(),
+        ),
         ["floor", targets, series] => {
             floor::serve(targets.parse().unwrap(), series.parse().unwrap())
         }

@@ -43,13 +43,13 @@ pub fn print() {
             "pauses were lost"
         );
     }
-    let _targets = Targets::start(1, THREADS);
+    let _targets = Targets::start_with_busy(1, THREADS, 2);
     let daemon = start_daemon("sampler.tick_ring = true", 1);
     let ticking = daemon.share_of_a_core("sampler", || sleep(IDLE));
     print(
-        &format!("The tick ring of a process with {THREADS} threads"),
+        &format!("The tick ring of a process with {THREADS} threads, 2 of them busy"),
         ticking,
-        THREADS * 100,
-        "thread and tick",
+        100,
+        "tick",
     );
 }

@@ -17,14 +17,19 @@ pub struct Targets {
 }
 
 impl Targets {
-    /// Each has `threads` threads.
+    /// Each has `threads` threads, which sleep.
     pub fn start(count: usize, threads: usize) -> Self {
+        Self::start_with_busy(count, threads, 0)
+    }
+
+    /// Of the `threads` threads of each, `busy` are at work.
+    pub fn start_with_busy(count: usize, threads: usize, busy: usize) -> Self {
         Self::spawn(count, |directory| {
             let mut command = super::myself();
             command
                 .arg("target")
                 .arg(directory)
-                .arg(threads.to_string());
+                .args([threads, busy].map(|it| it.to_string()));
             command
         })
     }
@@ -103,8 +108,17 @@ impl Drop for Targets {
 }
 
 /// Runs until its standard input is closed.
-pub fn play(directory: &Path, threads: usize) {
-    (1..threads).for_each(|_| drop(std::thread::spawn(std::thread::park)));
+pub fn play(directory: &Path, threads: usize, busy: usize) {
+    // The first never rests, and any other works in bursts that are shorter than a tick.
+    let work = |number| loop {
+        let started = Instant::now();
+        while started.elapsed() < Duration::from_millis(1) {}
+        if number > 0 {
+            std::thread::sleep(Duration::from_millis(6));
+        }
+    };
+    (0..busy).for_each(|number| drop(std::thread::spawn(move || work(number))));
+    (1 + busy..threads).for_each(|_| drop(std::thread::spawn(std::thread::park)));
     let path = directory.join(std::process::id().to_string());
     fs::write(&path, CAPTURE).unwrap();
     let file = File::options().read(true).write(true).open(path).unwrap();

@@ -2,6 +2,7 @@
 
 mod cgroup;
 mod command_line;
+mod cpu_clock;
 mod credentials;
 mod exits;
 mod host;

@@ -137,6 +137,32 @@ fn mono_is_only_running_or_idle() {
 }
 
 #[test]
+fn sleeping_threads_are_not_read_at_every_tick() {
+    alone(|| {
+        let mut jvm = Launch::jvm("sleepy", "-XX:+UseSerialGC").start();
+        jvm.ask("threads 200");
+        let daemon = Daemon::with_config(&format!("{RING}sampler.tick_thread_limit = 300"));
+        let reads_and_ticks = || {
+            let tasks = fs::read_dir(format!("/proc/{}/task", daemon.pid())).unwrap();
+            let read = |task: &fs::DirEntry, name| fs::read_to_string(task.path().join(name));
+            let mut tasks = tasks.flatten();
+            let sampler = tasks.find(|it| read(it, "comm").is_ok_and(|it| it == "sampler\n"));
+            let scrape = daemon.scrape();
+            let io = read(&sampler.unwrap(), "io").unwrap();
+            let reads = io.lines().find_map(|it| it.strip_prefix("syscr: "));
+            let ticks: f64 = scrape.named("shm_vm_ticks_total").map(|it| it.value).sum();
+            (reads.unwrap().parse::<f64>().unwrap(), ticks)
+        };
+        daemon.await_process(jvm.pid);
+        let before = reads_and_ticks();
+        assert!(share_during(&daemon, &mut jvm, "spin 3000", "application") >= 0.7);
+        let after = reads_and_ticks();
+        let reads_per_tick = (after.0 - before.0) / (after.1 - before.1);
+        assert!(reads_per_tick < 70.0, "{reads_per_tick}");
+    });
+}
+
+#[test]
 fn past_the_thread_limit_there_are_no_shares_and_a_reason() {
     let daemon = Daemon::with_config(&format!("{RING}sampler.tick_thread_limit = 40"));
     let mut jvm = Launch::jvm("crowded", "-XX:+UseSerialGC").start();
