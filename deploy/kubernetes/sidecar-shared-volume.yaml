@@ -43,6 +43,7 @@ spec:
         httpGet: { path: /-/healthy, port: shm-metrics }
       resources:
         requests: { cpu: 5m, memory: 16Mi }
+        # The exporter keeps within three quarters of this.
         limits: { memory: 64Mi }
       securityContext:
         allowPrivilegeEscalation: false

@@ -11,6 +11,7 @@ pub enum ByteOrder {
 
 impl ByteOrder {
     /// Loads `N` bytes and returns them least significant first.
+    #[inline(always)]
     pub fn load<const N: usize, M: Memory + ?Sized>(
         self,
         memory: &M,

@@ -9,9 +9,15 @@ use serde::Deserialize;
 const MAX_BUCKETS: usize = 100;
 
 /// Upper bounds, ascending, without `+Inf`.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "Vec<f64>")]
 pub struct Buckets(Arc<[f64]>);
+
+impl PartialEq for Buckets {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.0 == other.0
+    }
+}
 
 impl Buckets {
     pub fn bounds(&self) -> &[f64] {

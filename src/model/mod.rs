@@ -41,7 +41,7 @@ pub use row::{CounterId, Number, Row};
 pub use sampling::{Activity, SumCount};
 pub use scale::Scale;
 pub use schema::{ReaderInfo, Schema};
-pub use section::{Sample, Section, SeriesTable, Values};
+pub use section::{Sample, Section, SeriesTable, StoredValue, Values};
 pub use semconv::{Attributes, Convention, Form, Instrument, SemconvMapping, Translation};
 pub use series_list::{ListedSeries, SeriesList, series_id};
 pub use snapshot::{Matches, MemoryUse, Snapshot, State, TargetSnapshot};

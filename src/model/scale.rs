@@ -51,13 +51,21 @@ impl Scale {
         }
     }
 
-    fn scale(self, value: Value) -> Value {
+    #[inline]
+    pub fn of_number(self, raw: Number) -> Number {
         let is_whole = self.divisor == 1.0 && self.multiplier == f64::from(self.multiplier as u32);
-        match value {
-            Value::Number(Number::Int(raw)) if is_whole => raw
+        match raw {
+            _ if self == Self::ONE => raw,
+            Number::Int(raw) if is_whole => raw
                 .checked_mul(self.multiplier as i64)
-                .map_or(self.of(raw as f64).into(), Value::from),
-            Value::Number(raw) => self.of(raw.as_f64()).into(),
+                .map_or(Number::Float(self.of(raw as f64)), Number::Int),
+            _ => Number::Float(self.of(raw.as_f64())),
+        }
+    }
+
+    fn scale(self, value: Value) -> Value {
+        match value {
+            Value::Number(raw) => self.of_number(raw).into(),
             Value::Observations { sum, count } => Value::Observations {
                 sum: self.of(sum),
                 count,

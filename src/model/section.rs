@@ -99,6 +99,22 @@ enum SlotKind {
     Other,
 }
 
+/// A value in a form that fits in two registers.
+#[derive(Clone, Copy)]
+pub enum StoredValue<'a> {
+    Number(Number),
+    Other(&'a Value),
+}
+
+#[inline]
+fn slot_of(number: Option<Number>) -> (SlotKind, u64) {
+    match number {
+        None => (SlotKind::Absent, 0),
+        Some(Number::Int(value)) => (SlotKind::Int, value as u64),
+        Some(Number::Float(value)) => (SlotKind::Float, value.to_bits()),
+    }
+}
+
 impl Values {
     pub fn new(capacity: usize, attached: f64) -> Self {
         Self {
@@ -109,32 +125,59 @@ impl Values {
         }
     }
 
-    #[inline]
-    pub fn push(&mut self, value: Option<Value>, start: Option<f64>) {
-        let (kind, slot) = match value {
-            None => (SlotKind::Absent, 0),
-            Some(Value::Number(Number::Int(value))) => (SlotKind::Int, value as u64),
-            Some(Value::Number(Number::Float(value))) => (SlotKind::Float, value.to_bits()),
-            Some(other) => {
-                self.others.push(other);
-                (SlotKind::Other, self.others.len() as u64 - 1)
-            }
-        };
-        if let Some(start) = start {
-            self.starts.push((self.slots.len() as u32, start));
+    pub fn absent(length: usize) -> Self {
+        Self {
+            kinds: vec![SlotKind::Absent; length],
+            slots: vec![0; length],
+            ..Self::default()
         }
+    }
+
+    pub fn push(&mut self, value: Option<Value>) {
+        let (kind, slot) = self.store(value);
         self.kinds.push(kind);
         self.slots.push(slot);
     }
 
     #[inline]
+    pub fn push_number(&mut self, number: Option<Number>) {
+        let (kind, slot) = slot_of(number);
+        self.kinds.push(kind);
+        self.slots.push(slot);
+    }
+
+    /// Says that the total which was pushed last began at this Unix time, later than its target.
+    pub fn set_last_start(&mut self, start: f64) {
+        self.starts.push((self.slots.len() as u32 - 1, start));
+    }
+
+    fn store(&mut self, value: Option<Value>) -> (SlotKind, u64) {
+        match value {
+            None => slot_of(None),
+            Some(Value::Number(number)) => slot_of(Some(number)),
+            Some(other) => {
+                self.others.push(other);
+                (SlotKind::Other, self.others.len() as u64 - 1)
+            }
+        }
+    }
+
+    #[inline]
     pub fn get(&self, index: usize) -> Option<Cow<'_, Value>> {
+        Some(match self.stored(index)? {
+            StoredValue::Number(number) => Cow::Owned(number.into()),
+            StoredValue::Other(value) => Cow::Borrowed(value),
+        })
+    }
+
+    #[inline]
+    pub fn stored(&self, index: usize) -> Option<StoredValue<'_>> {
         let slot = self.slots[index];
         match self.kinds[index] {
             SlotKind::Absent => None,
-            SlotKind::Int => Some(Cow::Owned((slot as i64).into())),
-            SlotKind::Float => Some(Cow::Owned(f64::from_bits(slot).into())),
-            SlotKind::Other => Some(Cow::Borrowed(&self.others[slot as usize])),
+            SlotKind::Int => Some(StoredValue::Number(Number::Int(slot as i64))),
+            SlotKind::Float => Some(StoredValue::Number(Number::Float(f64::from_bits(slot)))),
+            SlotKind::Other => Some(StoredValue::Other(&self.others[slot as usize])),
         }
     }
 
@@ -158,6 +201,8 @@ impl Values {
 pub struct Section {
     pub table: Arc<SeriesTable>,
     pub values: Arc<Values>,
+    /// How many of its series have a value.
+    pub series_count: usize,
 }
 
 /// One series that has a value.
@@ -168,6 +213,15 @@ pub struct Sample<'a> {
 }
 
 impl Section {
+    pub fn new(table: Arc<SeriesTable>, values: Values) -> Self {
+        let has_value = |it: &&(u32, u32)| values.kinds[it.0 as usize] != SlotKind::Absent;
+        Self {
+            series_count: table.entries.iter().filter(has_value).count(),
+            table,
+            values: Arc::new(values),
+        }
+    }
+
     /// Makes a section of a few series.
     pub fn of_samples<'a>(
         samples: impl IntoIterator<Item = (&'a Arc<Family>, Labels, Option<Value>)>,
@@ -175,12 +229,9 @@ impl Section {
         let (mut table, mut values) = (SeriesTable::default(), Values::default());
         for (index, (family, labels, value)) in samples.into_iter().enumerate() {
             table.push(family, LabelText(&render_labels(&labels)), index, false);
-            values.push(value, None);
+            values.push(value);
         }
-        Self {
-            table: table.intern(),
-            values: Arc::new(values),
-        }
+        Self::new(table.intern(), values)
     }
 
     /// The value of the series at `position`, which is in `group`.
@@ -193,6 +244,20 @@ impl Section {
             _ if !group.counts_estimates => Some(value),
             Value::Distribution(it) => Some(Cow::Owned(i64::try_from(it.estimated).ok()?.into())),
             _ => None,
+        }
+    }
+
+    /// Copies the values of `group` into `to`, from the index `start` on.
+    #[inline]
+    pub fn copy_values(&self, group: &Group, to: &mut Values, start: usize) {
+        for (position, at) in group.series.clone().zip(start..) {
+            let index = self.table.entries[position as usize].0 as usize;
+            (to.kinds[at], to.slots[at]) = match self.values.kinds[index] {
+                kind if kind != SlotKind::Other && !group.counts_estimates => {
+                    (kind, self.values.slots[index])
+                }
+                _ => to.store(self.value(group, position).map(Cow::into_owned)),
+            };
         }
     }
 
@@ -215,12 +280,6 @@ impl Section {
                 })
             })
         })
-    }
-
-    /// How many of its series have a value.
-    pub fn series_count(&self) -> usize {
-        let has_value = |it: &&(u32, u32)| self.values.kinds[it.0 as usize] != SlotKind::Absent;
-        self.table.entries.iter().filter(has_value).count()
     }
 
     pub fn heap_bytes(&self) -> usize {

@@ -65,7 +65,7 @@ impl TargetSnapshot {
 
     /// How many of its series have a value.
     pub fn series_count(&self) -> usize {
-        self.sections.iter().map(Section::series_count).sum()
+        self.sections.iter().map(|it| it.series_count).sum()
     }
 
     /// The memory that it keeps in use if it outlives its target.

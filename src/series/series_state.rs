@@ -9,9 +9,11 @@ use rustc_hash::FxHashMap;
 
 use super::compiled_schema::{CompiledSchema, SeriesConfig};
 use super::histogram_estimator::{EstimatorConfig, HistogramEstimator};
-use super::value_state::{ValueState, is_valid};
+use super::value_state::{ValueState, is_valid, is_valid_number};
 use crate::memory::AllocationGuard;
-use crate::model::{Computation, CounterId, Definition, Problem, Reason, Row, Schema, Values};
+use crate::model::{
+    Computation, CounterId, Definition, Problem, Reason, Row, Schema, Value, Values,
+};
 use crate::os::clock::unix_seconds;
 
 /// The values of one read.
@@ -190,15 +192,31 @@ impl SeriesState {
             .zip(self.compiled.series.computations())
         {
             row.first_counter = first;
-            let value = state.advance(definition, row);
-            let value = match value.map(|it| it.map(|it| definition.scale.apply(it))) {
-                Ok(value) if value.as_ref().is_none_or(|it| is_valid(it, definition)) => value,
-                _ => {
-                    invalid = Some(&definition.family);
-                    None
+            let is_valid = match state.advance(definition, row) {
+                // Nearly all values are numbers, which this keeps in registers.
+                Ok(Some(Value::Number(raw))) => {
+                    let number = definition.scale.of_number(raw);
+                    let is_valid = is_valid_number(number, definition);
+                    values.push_number(Some(number).filter(|_| is_valid));
+                    is_valid
+                }
+                Ok(Some(raw)) => {
+                    let value = definition.scale.apply(raw);
+                    let is_valid = is_valid(&value, definition);
+                    values.push(Some(value).filter(|_| is_valid));
+                    is_valid
+                }
+                absent => {
+                    values.push_number(None);
+                    absent.is_ok()
                 }
             };
-            values.push(value, state.start(self.attached));
+            if !is_valid {
+                invalid = Some(&definition.family);
+            }
+            if let Some(start) = state.start(self.attached) {
+                values.set_last_start(start);
+            }
             wants_a_read |= !definition.watched.is_empty() && state.wants_a_read();
         }
         let problems = Vec::from_iter(invalid.map(|family| {

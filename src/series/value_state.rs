@@ -43,6 +43,7 @@ impl ValueState {
         }
     }
 
+    #[inline]
     pub fn advance(&mut self, series: &Definition, row: &Row) -> Result<Option<Value>, Invalid> {
         let accumulates = matches!(series.family.kind(), Kind::Counter | Kind::Histogram);
         let wraps = matches!(series.computation, Computation::Wrapping(_));
@@ -125,15 +126,24 @@ impl ValueState {
 }
 
 /// Whether the value is one that its kind of series can have.
-#[inline]
 pub fn is_valid(value: &Value, series: &Definition) -> bool {
-    let is_exact = matches!(series.computation, Computation::Exact(_));
-    match (series.family.kind(), value) {
-        (Kind::Counter, Value::Number(total)) => value.is_finite() && total.as_f64() >= 0.0,
-        (Kind::Histogram, Value::Number(_)) => false,
+    match (&series.computation, value) {
+        (_, &Value::Number(number)) => is_valid_number(number, series),
+        // The estimator's counts add up to one that it has checked.
+        (Computation::SumCount(_), _) => value.is_finite(),
         (_, Value::Observations { count: ..0, .. }) => false,
         (_, Value::Distribution(it)) if it.checked_count().is_none() => false,
-        _ => is_exact || value.is_finite(),
+        (computation, _) => matches!(computation, Computation::Exact(_)) || value.is_finite(),
+    }
+}
+
+#[inline]
+pub fn is_valid_number(number: Number, series: &Definition) -> bool {
+    let number = number.as_f64();
+    match series.family.kind() {
+        Kind::Counter => number.is_finite() && number >= 0.0,
+        Kind::Histogram => false,
+        _ => number.is_finite() || matches!(series.computation, Computation::Exact(_)),
     }
 }
 

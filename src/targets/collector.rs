@@ -135,7 +135,7 @@ fn read(
     context: &Context,
     deadline: Option<Instant>,
 ) -> Vec<TargetSnapshot> {
-    let removals = context.families.removals();
+    let (removals, releases) = (context.families.removals(), context.ids.lock().releases);
     let mut reads = Vec::from_iter(targets.iter().map(|_| None));
     // Those that were slow last time come last, so that the deadline hits them and not the others.
     let mut unread = Vec::from_iter(0..targets.len());
@@ -147,10 +147,11 @@ fn read(
         });
         context.daemon.shares.lock().decide();
         let has_lost_families = context.families.removals() != removals;
+        let has_lost_ids = context.ids.lock().releases != releases;
         unread.clear();
         for (position, read) in reads.iter_mut().enumerate() {
             let is_outdated = |it: &mut TargetRead| {
-                !is_current(it, targets[position], context)
+                !is_current(it, targets[position], context, has_lost_ids)
                     || (has_lost_families && !context.families.are_registered(&it.families))
             };
             if read.take_if(is_outdated).is_some() {
@@ -165,20 +166,24 @@ fn read(
 }
 
 /// Whether the target still has the ID and the share of the limits that it was read with.
-fn is_current(read: &TargetRead, target: &Target, context: &Context) -> bool {
+fn is_current(read: &TargetRead, target: &Target, context: &Context, has_lost_ids: bool) -> bool {
     let is_refused = context.daemon.shares.lock().refusal(&target.key).is_some();
     let TargetSnapshot {
         state, identity, ..
     } = &read.snapshot;
+    // A target that was skipped has the ID of an earlier read.
+    let may_have_lost_id = state.is_served() && (has_lost_ids || read.was_refused.is_none());
     read.was_refused.is_none_or(|it| it == is_refused)
-        && (!state.is_served() || context.ids.lock().holder(&identity.id) == Some(&target.key))
+        && (!may_have_lost_id || context.ids.lock().holder(&identity.id) == Some(&target.key))
 }
 
 fn count_matches(list: &TargetList) -> Matches {
     let config = &list.context.config;
     let mut matches = Matches::none(config.targets.len(), config.rules.len());
-    for target in list.targets.values() {
-        target.add_matches_to(&mut matches);
+    if !(config.targets.is_empty() && config.rules.is_empty()) {
+        for target in list.targets.values() {
+            target.add_matches_to(&mut matches);
+        }
     }
     matches
 }

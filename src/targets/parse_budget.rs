@@ -39,3 +39,28 @@ impl ParseBudget {
         *self.used_until.lock() < clock::now() + 2 * BURST * SHARE
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::os::clock::fake::advance;
+
+    #[test]
+    fn endless_parsing_takes_a_tenth_of_the_time_and_none_of_it_in_scrapes() {
+        advance(0.0);
+        let (budget, mut parses, mut in_late_scrapes) = (ParseBudget::new(), 0, 0);
+        for second in 0..100 {
+            while budget.allows_scrape(clock::now()) {
+                budget.charge(Duration::from_millis(50));
+                parses += 1;
+                in_late_scrapes += u32::from(second > 0);
+            }
+            while budget.allows_maintenance() {
+                budget.charge(Duration::from_millis(50));
+                parses += 1;
+            }
+            advance(1.0);
+        }
+        assert_eq!((parses, in_late_scrapes), (12 + 99 * 2, 0));
+    }
+}

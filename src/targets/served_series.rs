@@ -73,8 +73,7 @@ impl ServedSeries {
         let mut sections = Vec::with_capacity(results.len() + 1);
         for (result, table) in results.into_iter().zip(&self.tables) {
             if let Ok(reading) = result.outcome {
-                let (table, values) = (Arc::clone(table), Arc::new(reading.values));
-                sections.push(Section { table, values });
+                sections.push(Section::new(Arc::clone(table), reading.values));
             }
         }
         Ok(sections)

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::health::{Health, HealthReport};
 use crate::model::{
-    Family, Identity, Labels, Problem, Reason, Section, State, TargetInfo, TargetSnapshot, label,
+    Family, Identity, Labels, Problem, Reason, Section, State, TargetSnapshot, label,
 };
 use crate::os::clock::unix_seconds;
 
@@ -62,12 +62,9 @@ impl Status {
         }
     }
 
-    /// Whether a new status would be the same as this one.
-    pub fn is_for(&self, info: &TargetInfo, state: State, report: &HealthReport) -> bool {
-        self.state == state
-            && *self.problems == *report.problems
-            && self.sources == report.sources
-            && self.identity.info == *info
+    /// Whether a new status for the same identity would be the same as this one.
+    pub fn is_for(&self, state: State, report: &HealthReport) -> bool {
+        self.state == state && *self.problems == *report.problems && self.sources == report.sources
     }
 
     /// `sections` hold the target's other series.

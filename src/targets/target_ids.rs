@@ -41,6 +41,8 @@ pub struct TargetIds {
     host: String,
     /// For each ID without its slot, who holds each slot. Slot 0 has no label.
     slots: HashMap<String, BTreeMap<usize, TargetKey>>,
+    /// While this count stands still, every ID has stayed with its holder.
+    pub releases: u64,
 }
 
 impl TargetIds {
@@ -55,6 +57,7 @@ impl TargetIds {
             in_id,
             host: crate::procfs::host_name(),
             slots: HashMap::new(),
+            releases: 0,
         }
     }
 
@@ -99,6 +102,7 @@ impl TargetIds {
     }
 
     pub fn release(&mut self, identity: &Identity) {
+        self.releases += 1;
         let (stem, slot) = split(&identity.id);
         if let Some(taken) = self.slots.get_mut(stem) {
             taken.remove(&slot);

@@ -36,6 +36,8 @@ pub struct TargetState {
     named_by: Option<Input>,
     /// The result of the `[[target]]` tables, or `None` if they must be applied again.
     choice: Option<Choice>,
+    /// Whether `choice` may differ from what `status` was made of.
+    has_new_choice: bool,
     /// What it wants, whether or not it gets it.
     pub demand: Demand,
     claim: Option<Claim<2>>,
@@ -73,6 +75,7 @@ impl TargetState {
             reader_info: ReaderInfo::default(),
             named_by: None,
             choice: None,
+            has_new_choice: true,
             demand: Demand::NONE,
             claim: None,
             awaits_parse_since: None,
@@ -308,7 +311,7 @@ impl TargetState {
             true => Event::Excluded,
             false => Event::Included(self.discovered.availability),
         });
-        self.choice = Some(choice);
+        (self.choice, self.has_new_choice) = (Some(choice), true);
         has_new_rules
     }
 
@@ -344,8 +347,14 @@ impl TargetState {
         if self.claim.replace(claim) != Some(claim) {
             self.context.daemon.shares.lock().claim(&self.key, claim);
         }
+        let has_new_choice = std::mem::take(&mut self.has_new_choice) || self.choice.is_none();
         let status = match self.status.take() {
-            Some(status) if status.is_for(info, state, &report) => status,
+            Some(status)
+                if status.is_for(state, &report)
+                    && (!has_new_choice || status.identity.info == *info) =>
+            {
+                status
+            }
             before => {
                 let identity = self.identify(info.clone(), state, before.as_deref());
                 let status = Status::new(Arc::new(identity), state, report);

@@ -361,10 +361,7 @@ fn a_reused_pid_inherits_nothing() {
 fn after_ten_thousand_processes_all_is_back_where_it_began() {
     const BATCH: usize = 100;
     alone(|| {
-        // The freed chunks that glibc caches for each thread pin about 1 MiB, and would hide a leak.
-        let mut command = Command::new(binary());
-        command.env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0");
-        let daemon = Daemon::with_command(command, "discovery.interval = '100ms'");
+        let daemon = Daemon::start();
         let herd = Herd::new();
         let await_up = |count: usize| {
             let line = format!("shm_exporter_targets{{state=\"up\"}} {count}\n");
@@ -389,14 +386,6 @@ fn after_ten_thousand_processes_all_is_back_where_it_began() {
             });
             // The heap is trimmed in two passes.
             (0..2).for_each(|_| daemon.await_pass());
-            let status = read("status");
-            let kibibytes = status
-                .split("RssAnon:")
-                .nth(1)
-                .unwrap()
-                .split_whitespace()
-                .next()
-                .unwrap();
             // One may be caught in the middle of a pass.
             let descriptors = (0..10)
                 .map(|_| daemon.scrape().value("shm_exporter_open_fds") as usize)
@@ -404,7 +393,7 @@ fn after_ten_thousand_processes_all_is_back_where_it_began() {
             (
                 descriptors,
                 read("maps").lines().count(),
-                kibibytes.parse::<usize>().unwrap(),
+                daemon.kernel_count("status", "RssAnon"),
             )
         };
         let (before, after) = (churn(2), churn(10_000 / BATCH));

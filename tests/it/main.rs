@@ -16,6 +16,7 @@ mod limits;
 mod live_jvm;
 mod live_mono;
 mod liveness;
+mod load;
 mod otlp_content;
 mod otlp_delivery;
 mod otlp_replies;

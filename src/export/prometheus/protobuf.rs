@@ -18,7 +18,7 @@ use prost::Message;
 
 use super::by_family::{Cursor, SamplesByFamily, TargetSample};
 use super::text::CHUNK_LENGTH;
-use crate::model::{Distribution, Kind, LabelText, Number, Unit, Value};
+use crate::model::{Distribution, Kind, LabelText, Number, StoredValue, Unit, Value};
 
 pub struct ProtobufEncoder {
     by_family: Arc<SamplesByFamily>,
@@ -97,13 +97,13 @@ impl Iterator for ProtobufEncoder {
 }
 
 fn estimated_length(sample: &TargetSample<'_>) -> usize {
-    let of_buckets = match &*sample.value {
-        Value::Distribution(it) => 16 * it.counts.len() + 4 * it.exponential.len(),
+    let of_buckets = match sample.value {
+        StoredValue::Other(Value::Distribution(it)) => {
+            16 * it.counts.len() + 4 * it.exponential.len()
+        }
         _ => 0,
     };
-    16 + sample.identity.map_or(0, |it| it.rendered_labels.len())
-        + sample.labels.0.len()
-        + of_buckets
+    16 + sample.identity.0.len() + sample.labels.0.len() + of_buckets
 }
 
 /// Some samples of one family, as a collector for `prometheus-client`.
@@ -141,12 +141,15 @@ impl Collector for Piece {
             encoder.encode_descriptor(stem, family.help(), unit.as_ref(), metric_type)?;
         let (mut left, mut outcome) = (self.samples, Ok(()));
         self.by_family.visit(block, &mut { self.start }, |sample| {
-            let own = Vec::from_iter(sample.labels.iter());
-            let labels = (sample.identity.map_or(&[][..], |it| &it.labels), own);
+            let labels = Vec::from_iter(sample.identity.iter().chain(sample.labels.iter()));
             let is_native = self.by_family.native_histograms;
-            outcome = encoder.encode_family(&labels).and_then(|it| {
-                encode_value(it, family.kind(), &sample.value, sample.labels, is_native)
-            });
+            let value = match sample.value {
+                StoredValue::Number(number) => &number.into(),
+                StoredValue::Other(value) => value,
+            };
+            outcome = encoder
+                .encode_family(&labels)
+                .and_then(|it| encode_value(it, family.kind(), value, sample.labels, is_native));
             left -= 1;
             outcome.is_ok() && left > 0
         });

@@ -6,7 +6,9 @@
 use std::sync::Arc;
 
 use super::by_family::{Cursor, SamplesByFamily, TargetSample};
-use crate::model::{Buckets, Family, Kind, Number, Unit, Value, render_label};
+use crate::model::{
+    Buckets, Family, Kind, LabelText, Number, StoredValue, Unit, Value, render_label,
+};
 
 /// A chunk ends with the first sample that takes it past this length.
 pub const CHUNK_LENGTH: usize = 56 << 10;
@@ -21,10 +23,16 @@ pub struct TextEncoder {
     writer: Writer,
 }
 
+/// Holds the parts of lines that repeat, so that a line is two or three copies and a number.
+#[derive(Default)]
 struct Writer {
     is_open_metrics: bool,
-    /// The buckets of the last histogram written, with each bound rendered as an `le` label.
-    bounds: Option<(Buckets, Vec<String>)>,
+    /// The name of the block's samples.
+    name: Vec<u8>,
+    /// The buckets of the block's last histogram, and for each the part of its line with `le`.
+    bounds: Option<(Option<Buckets>, Vec<Vec<u8>>)>,
+    /// The other part of the lines of one histogram's buckets.
+    labels: Vec<u8>,
 }
 
 impl TextEncoder {
@@ -36,7 +44,7 @@ impl TextEncoder {
             is_described: false,
             writer: Writer {
                 is_open_metrics,
-                bounds: None,
+                ..Writer::default()
             },
         }
     }
@@ -48,35 +56,37 @@ impl Iterator for TextEncoder {
     fn next(&mut self) -> Option<Vec<u8>> {
         let blocks = &self.by_family.blocks;
         let mut text =
-            (self.block <= blocks.len()).then(|| String::with_capacity(CHUNK_LENGTH + 8192))?;
+            (self.block <= blocks.len()).then(|| Vec::with_capacity(CHUNK_LENGTH + 8192))?;
         while let Some(block) = blocks.get(self.block) {
             let family = &*block.family;
-            let (name, kind) = (family.name(), family.kind());
             let has_ended = self.by_family.visit(block, &mut self.cursor, |sample| {
                 if !self.is_described {
                     self.writer.describe(&mut text, family);
                     self.is_described = true;
                 }
-                self.writer.write(&mut text, name, kind, &sample);
+                self.writer.write(&mut text, family, sample);
                 text.len() < CHUNK_LENGTH
             });
             if !has_ended {
-                return Some(text.into());
+                return Some(text);
             }
             (self.block, self.cursor, self.is_described) =
                 (self.block + 1, Cursor::default(), false);
         }
         self.block += 1;
         if self.writer.is_open_metrics {
-            text.push_str("# EOF\n");
+            text.extend(b"# EOF\n");
         }
-        Some(text.into())
+        Some(text)
     }
 }
 
 impl Writer {
     /// Writes a family's `HELP`, `TYPE` and `UNIT` lines. Its name and help never need escaping.
-    fn describe(&self, text: &mut String, family: &Family) {
+    fn describe(&mut self, text: &mut Vec<u8>, family: &Family) {
+        self.bounds = None;
+        self.name.clear();
+        append(&mut self.name, [family.name(), family.kind().suffix()]);
         let (ending, kind) = match (family.kind(), self.is_open_metrics) {
             (Kind::Info, false) => ("_info", Kind::Gauge),
             (Kind::Counter, false) => ("_total", Kind::Counter),
@@ -94,25 +104,48 @@ impl Writer {
         ];
         for (start, content) in lines {
             if let Some(content) = content {
-                text.extend([start, family.name(), ending, " ", content, "\n"]);
+                append(text, [start, family.name(), ending, " ", content, "\n"]);
             }
         }
     }
 
     #[inline]
-    fn write(&mut self, text: &mut String, name: &str, kind: Kind, sample: &TargetSample<'_>) {
-        let identity = sample.identity.map_or("", |it| &it.rendered_labels);
-        let labels = [identity, sample.labels.0];
-        match (kind, &*sample.value) {
-            (Kind::Info, _) | (_, Value::State(_)) => {
+    fn write(&mut self, text: &mut Vec<u8>, family: &Family, sample: TargetSample<'_>) {
+        let labels = [sample.identity.0, sample.labels.0];
+        match sample.value {
+            StoredValue::Number(number) if family.kind() != Kind::Info => {
+                text.extend_from_slice(&self.name);
+                append_labels(text, labels);
+                append_value(text, number);
+            }
+            StoredValue::Number(number) => self.write_other(text, family, labels, &number.into()),
+            StoredValue::Other(value) => self.write_other(text, family, labels, value),
+        }
+    }
+
+    #[inline(never)]
+    fn write_other(
+        &mut self,
+        text: &mut Vec<u8>,
+        family: &Family,
+        labels: [&str; 2],
+        value: &Value,
+    ) {
+        let name = family.name();
+        match (family.kind(), value) {
+            (Kind::Info, _) | (_, Value::State(_) | Value::Number(_)) => {
                 let mut state = String::new();
-                if let Some((name, value)) = sample.value.state_beside(sample.labels) {
+                if let Some((name, value)) = value.state_beside(LabelText(labels[1])) {
                     render_label(&mut state, name, value);
                 }
-                let labels = self.with_label(labels, &state);
-                push_line(text, [name, "_info"], labels, Number::Int(1));
+                append(text, [name, "_info"]);
+                // `prometheus-client` puts a label that the value brings first in one format, and last in the other.
+                match self.is_open_metrics {
+                    true => append_labels(text, [&state, labels[0], labels[1]]),
+                    false => append_labels(text, [labels[0], labels[1], &state]),
+                }
+                append_value(text, Number::Int(1));
             }
-            (_, &Value::Number(number)) => push_line(text, [name, kind.suffix()], labels, number),
             (_, &Value::Observations { sum, count }) => {
                 self.write_histogram(text, name, labels, None, &[count.unsigned_abs()], sum);
             }
@@ -122,17 +155,9 @@ impl Writer {
         }
     }
 
-    /// `prometheus-client` puts a label that the value brings first in one format, and last in the other.
-    fn with_label<'a>(&self, [identity, own]: [&'a str; 2], label: &'a str) -> [&'a str; 3] {
-        match self.is_open_metrics {
-            true => [label, identity, own],
-            false => [identity, own, label],
-        }
-    }
-
     fn write_histogram(
         &mut self,
-        text: &mut String,
+        text: &mut Vec<u8>,
         name: &str,
         labels: [&str; 2],
         buckets: Option<&Buckets>,
@@ -140,35 +165,49 @@ impl Writer {
         sum: f64,
     ) {
         let is_open_metrics = self.is_open_metrics;
-        if let Some(buckets) = buckets
-            && self
-                .bounds
-                .as_ref()
-                .is_none_or(|(known, _)| known != buckets)
-        {
-            let format_bound = |&bound| bound_label(bound, is_open_metrics);
-            let labels = buckets.bounds().iter().map(format_bound).collect();
-            self.bounds = Some((buckets.clone(), labels));
-        }
-        let bounds = match (buckets, &self.bounds) {
-            (Some(_), Some((_, labels))) => &labels[..],
-            _ => &[],
-        };
-        let totals = |text: &mut String| {
-            let count = counts.iter().sum::<u64>() as i64;
-            push_line(text, [name, "_sum"], labels, Number::Float(sum));
-            push_line(text, [name, "_count"], labels, Number::Int(count));
+        let totals = |text: &mut Vec<u8>| {
+            let count = Number::Int(counts.iter().sum::<u64>() as i64);
+            for (ending, value) in [("_sum", Number::Float(sum)), ("_count", count)] {
+                append(text, [name, ending]);
+                append_labels(text, labels);
+                append_value(text, value);
+            }
         };
         // OpenMetrics forbids `_sum` and `_count` if observations can be negative.
         let lowest = buckets.and_then(|it| it.bounds().first());
         if is_open_metrics && sum >= 0.0 && lowest.is_none_or(|&bound| bound >= 0.0) {
             totals(text);
         }
-        let (bounds, mut below) = (bounds.iter().map(String::as_str), 0);
-        for (bound, count) in bounds.chain(["le=\"+Inf\","]).zip(counts) {
+
+        self.labels.clear();
+        match is_open_metrics {
+            true if labels == ["", ""] => self.labels.extend(b"} "),
+            true => {
+                append_labels(&mut self.labels, labels);
+                self.labels[0] = b',';
+            }
+            false => append(&mut self.labels, [name, "_bucket{", labels[0], labels[1]]),
+        }
+        let part_with = |bound: &str| match is_open_metrics {
+            true => [name, "_bucket{le=\"", bound, "\""].concat().into_bytes(),
+            false => ["le=\"", bound, "\"} "].concat().into_bytes(),
+        };
+        self.bounds.take_if(|(known, _)| known.as_ref() != buckets);
+        let (_, parts) = self.bounds.get_or_insert_with(|| {
+            let bounds = buckets.into_iter().flat_map(Buckets::bounds);
+            let parts = bounds.map(|&it| part_with(&format_bound(it, is_open_metrics)));
+            (buckets.cloned(), parts.chain([part_with("+Inf")]).collect())
+        });
+        let mut below = 0;
+        for (part, count) in parts.iter().zip(counts) {
+            let [first, second] = match is_open_metrics {
+                true => [part, &self.labels],
+                false => [&self.labels, part],
+            };
+            text.extend_from_slice(first);
+            text.extend_from_slice(second);
             below += count;
-            let labels = self.with_label(labels, bound);
-            push_line(text, [name, "_bucket"], labels, Number::Int(below as i64));
+            append_value(text, Number::Int(below as i64));
         }
         if !is_open_metrics {
             totals(text);
@@ -176,40 +215,48 @@ impl Writer {
     }
 }
 
-/// Each of `labels` is in the form of `LabelText`.
 #[inline]
-fn push_line<const N: usize>(text: &mut String, name: [&str; 2], labels: [&str; N], value: Number) {
-    text.push_str(name[0]);
-    text.push_str(name[1]);
-    if labels.iter().all(|it| it.is_empty()) {
-        text.push(' ');
-    } else {
-        text.push('{');
-        for part in labels {
-            text.push_str(part);
+fn append<const N: usize>(text: &mut Vec<u8>, parts: [&str; N]) {
+    for part in parts {
+        if !part.is_empty() {
+            text.extend_from_slice(part.as_bytes());
         }
-        text.truncate(text.len() - 1);
-        text.push_str("} ");
     }
-    match value {
-        Number::Int(value) => text.push_str(itoa::Buffer::new().format(value)),
-        Number::Float(f64::INFINITY) => text.push_str("+Inf"),
-        Number::Float(f64::NEG_INFINITY) => text.push_str("-Inf"),
-        Number::Float(value) => text.push_str(dtoa::Buffer::new().format(value)),
-    }
-    text.push('\n');
 }
 
-/// Renders an `le` label. Prometheus 2 stores a bound as it is spelled, so each format must use its
-/// customary spelling. For text 0.0.4 that is Go's `%g`.
-fn bound_label(bound: f64, is_open_metrics: bool) -> String {
+/// Appends all that stands between a name and a value. Each of `labels` is in the form of `LabelText`.
+#[inline(always)]
+fn append_labels<const N: usize>(text: &mut Vec<u8>, labels: [&str; N]) {
+    text.push(b'{');
+    append(text, labels);
+    match text.pop() {
+        Some(b',') => text.extend_from_slice(b"} "),
+        _ => text.push(b' '),
+    }
+}
+
+#[inline(always)]
+fn append_value(text: &mut Vec<u8>, value: Number) {
+    match value {
+        Number::Int(digit @ 0..=9) => text.push(b'0' + digit as u8),
+        Number::Int(value) => append(text, [itoa::Buffer::new().format(value)]),
+        Number::Float(f64::INFINITY) => append(text, ["+Inf"]),
+        Number::Float(f64::NEG_INFINITY) => append(text, ["-Inf"]),
+        Number::Float(value) => append(text, [dtoa::Buffer::new().format(value)]),
+    }
+    text.push(b'\n');
+}
+
+/// Prometheus 2 stores a bound as it is spelled, so each format must use its customary spelling. For
+/// text 0.0.4 that is Go's `%g`.
+fn format_bound(bound: f64, is_open_metrics: bool) -> String {
     if is_open_metrics {
-        return ["le=\"", dtoa::Buffer::new().format(bound), "\","].concat();
+        return dtoa::Buffer::new().format(bound).into();
     }
     let scientific = format!("{bound:e}");
     let (digits, exponent) = scientific.split_once('e').unwrap_or_default();
     match exponent.parse::<i32>().unwrap_or(0) {
-        -4..6 => format!("le=\"{}\",", bound + 0.0),
-        exponent => format!("le=\"{digits}e{exponent:+03}\","),
+        -4..6 => (bound + 0.0).to_string(),
+        exponent => format!("{digits}e{exponent:+03}"),
     }
 }

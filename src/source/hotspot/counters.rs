@@ -171,10 +171,17 @@ impl<'a> Counters<'a> {
         if let Some((entry, _)) = self.by_name.get(BEGIN_TIME) {
             mark(entry.data.clone());
         }
-        // The last word of each header is marked, so that no stretch of the file is zeroed
-        // unnoticed.
+        // A header's last word is marked on both sides of each cell in use, so that no such cell is
+        // zeroed unnoticed. Elsewhere a few marks are enough to notice damage.
+        let (mut last_marked, mut follows_used) = (0, false);
         for entry in &self.table.entries {
-            mark(entry.offset + HEADER_LENGTH - 4..entry.offset + HEADER_LENGTH);
+            let known = self.by_name.get(entry.name.as_ref());
+            let is_used = known.is_some_and(|(_, id)| id.get().is_some());
+            if is_used || follows_used || entry.offset >= last_marked + 384 {
+                mark(entry.offset + HEADER_LENGTH - 4..entry.offset + HEADER_LENGTH);
+                last_marked = entry.offset;
+            }
+            follows_used = is_used;
         }
         for &offset in &self.table.rejected {
             mark(offset..offset + HEADER_LENGTH);

@@ -1,5 +1,6 @@
 //! Tests of the collector, with fake readers and a fake clock.
 
+mod allocations;
 mod isolation;
 mod life;
 mod limits;

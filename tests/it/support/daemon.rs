@@ -46,7 +46,7 @@ pub fn get(url: &str, headers: &[(&str, &str)]) -> Option<Reply> {
     Some(Reply {
         status: head.status.as_u16(),
         headers: head.headers,
-        body: body.read_to_vec().unwrap(),
+        body: body.with_config().limit(1 << 30).read_to_vec().unwrap(),
     })
 }
 
@@ -93,6 +93,13 @@ impl Daemon {
 
     pub fn pid(&self) -> u32 {
         self.child.id()
+    }
+
+    /// A number from the daemon's `status` or `io` file in `/proc`. Memory is in KiB there.
+    pub fn kernel_count(&self, file: &str, field: &str) -> usize {
+        let text = fs::read_to_string(format!("/proc/{}/{file}", self.pid())).unwrap();
+        let (_, rest) = text.split_once(&format!("{field}:")).unwrap();
+        rest.split_whitespace().next().unwrap().parse().unwrap()
     }
 
     pub fn log(&self) -> String {
