@@ -46,6 +46,9 @@ pub struct Aggregator {
     previous: Vec<Merged>,
     /// Whether a file has gone that held a metric which is left out, so that it may fit now.
     pub may_have_shrunk: bool,
+    /// When the totals were zero, which is when the oldest file of totals was created. It stays when
+    /// that file goes, until the directory is emptied.
+    pub started: Option<SystemTime>,
 }
 
 /// What one refresh has found out about the files so far.
@@ -72,6 +75,7 @@ impl Aggregator {
             cached: None,
             previous: Vec::new(),
             may_have_shrunk: false,
+            started: None,
         }
     }
 
@@ -134,6 +138,7 @@ impl Aggregator {
         *self = Self {
             keys,
             retained,
+            started: self.started,
             ..Self::new(Arc::clone(&self.directory), self.limits)
         };
         self.keys.forget_left_out();
@@ -212,7 +217,14 @@ impl Aggregator {
             // No file carries on, so the application emptied the directory: a real reset.
             if !state.has_continuing_files {
                 self.retained = RetainedTotals::default();
+                // A new archive may have taken over the totals of the files that are gone.
+                let is_archive = |it: &WorkerFile| it.name.is_archive() && it.has_totals();
+                self.started.take_if(|_| !files.values().any(is_archive));
             }
+        }
+        if self.started.is_none() {
+            let of_totals = files.values().filter(|it| it.name.class.accumulates());
+            self.started = of_totals.filter_map(|it| it.created).min();
         }
         if !state.has_lost_files {
             self.retained.forget_unmatched_archive_growth();
@@ -331,9 +343,7 @@ impl Aggregator {
         let was_read = worker_file.last_read.replace(Instant::now()).is_some();
         // A file of zeros, such as a master's, looks the same after a restart, so it proves
         // nothing.
-        let proves_no_restart = worker_file.name.class.accumulates()
-            && !worker_file.is_replaced
-            && worker_file.entries.iter().any(|it| it.value != 0.0);
+        let proves_no_restart = worker_file.has_totals() && !worker_file.is_replaced;
         worker_file.problem = outcome.as_ref().err().cloned();
         state.out_of_memory = worker_file
             .problem

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use super::aggregator::Aggregator;
 use super::metrics::{self, Columns};
@@ -48,9 +48,13 @@ impl PoolReader {
     fn current_layout(&mut self, permit: &mut ParsePermit) -> Result<&Layout, Problem> {
         let mut problems = self.aggregator.problems();
         problems.extend(self.left_out.iter().flat_map(|it| it.0.clone()));
+        let started = self.aggregator.started;
+        let started =
+            started.and_then(|it| Some(it.duration_since(UNIX_EPOCH).ok()?.as_secs_f64()));
         let keys = &mut self.aggregator.keys;
         // The index of a removed key is given out again, so an old layout would misplace the new key.
         let layout = self.layout.take().filter(|_| !keys.has_removed);
+        let layout = layout.filter(|it| it.schema.info.started == started);
         match layout {
             Some(it) if !keys.has_added && it.problems == problems => {
                 return Ok(self.layout.insert(it));
@@ -64,6 +68,7 @@ impl PoolReader {
         let guard = &mut AllocationGuard::new(&self.aggregator.limits);
         let (mut schema, columns) = metrics::schema(&self.aggregator.keys, guard)?;
         schema.problems.extend_from_slice(&problems);
+        schema.info.started = started;
         schema.series = schema.series.intern();
         let schema = Arc::new(schema);
         Ok(self.layout.insert(Layout {

@@ -142,6 +142,40 @@ fn totals_that_move_to_an_archive_count_once_in_either_order() {
 }
 
 #[test]
+fn the_start_is_that_of_the_oldest_file_until_the_directory_is_emptied() {
+    let fixture = Fixture::new(&[]);
+    let create = |id, value| {
+        // A file's times come from a clock that may tick only every 10 ms.
+        std::thread::sleep(Duration::from_millis(20));
+        fixture.write(id, value);
+        let created = fs::metadata(fixture.path(id)).unwrap().created().ok();
+        created.map(|it| {
+            it.duration_since(SystemTime::UNIX_EPOCH)
+                .unwrap()
+                .as_secs_f64()
+        })
+    };
+    let started = || {
+        let outcome = fixture
+            .1
+            .lock()
+            .read(&mut Row::default(), &mut ParsePermit::new(true));
+        outcome.unwrap().unwrap().info.started
+    };
+    let first = create("1", 10.0);
+    create("2", 5.0);
+    assert_eq!(started(), first);
+    fixture.remove("1");
+    assert_eq!(started(), first);
+    create("archive", 15.0);
+    fixture.remove("2");
+    assert_eq!(started(), first);
+    fixture.remove("archive");
+    let second = create("3", 500.0);
+    assert_eq!(started(), second);
+}
+
+#[test]
 fn a_renamed_file_counts_once() {
     let fixture = Fixture::new(&[("1", 100.0), ("2", 7.0)]);
     fixture.expect(107.0, &[]);

@@ -46,6 +46,7 @@ pub struct WorkerFile {
     pub is_cached: bool,
     /// Whether another file has taken its name since `entries` were read.
     pub is_replaced: bool,
+    pub created: Option<SystemTime>,
     pub modified: Option<SystemTime>,
     pub last_read: Option<Instant>,
     /// When it was last seen to change, or to be mapped.
@@ -88,6 +89,7 @@ impl WorkerFile {
             problem: None,
             is_cached: false,
             is_replaced: false,
+            created: None,
             modified: None,
             last_read: None,
             last_active: None,
@@ -98,6 +100,11 @@ impl WorkerFile {
 
     pub fn close(&mut self) {
         self.fd = None;
+    }
+
+    /// Whether it holds a total that is not zero.
+    pub fn has_totals(&self) -> bool {
+        self.name.class.accumulates() && self.entries.iter().any(|it| it.value != 0.0)
     }
 
     pub fn is_open(&self) -> bool {
@@ -117,6 +124,7 @@ impl WorkerFile {
             Some(fd) => fd,
             None => {
                 let file = open(directory, file_name).map_err(|error| error.into_problem("it"))?;
+                self.created = file.metadata().created().ok();
                 self.modified = file.metadata().modified().ok();
                 CachedFd::new(file)
             }
