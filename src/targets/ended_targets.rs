@@ -7,7 +7,7 @@ use crate::model::TargetSnapshot;
 /// Past this many, or past `max_bytes`, the oldest are lost, so that a dead receiver cannot make
 /// memory grow.
 const CAPACITY: usize = 1000;
-/// What a push remembers of each series that it has delivered.
+/// What pushes remember of each total, with room for the series that have gone.
 pub const PUSH_BYTES_PER_SERIES: usize = 64;
 
 #[derive(Default)]

@@ -28,5 +28,6 @@ mod tests;
 
 pub use self::collector::Collector;
 pub use self::context::CollectConfig;
+pub use self::ended_targets::PUSH_BYTES_PER_SERIES;
 pub use self::self_metrics::{PushRecord, SelfMetrics};
 pub use self::target_ids::LabelSettings;

@@ -289,7 +289,7 @@ fn many_targets_are_split_into_requests_that_any_receiver_takes() {
         ""
     )));
     let requests = receiver.requests();
-    assert!(requests.len() > 2 && requests.iter().all(|it| it.size < 1100 << 10));
+    assert!(requests.len() > 2 && requests.iter().all(|it| it.size <= 1 << 20));
     let ids = requests
         .iter()
         .flat_map(Request::resources)

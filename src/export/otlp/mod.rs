@@ -1,14 +1,18 @@
 //! Pushes snapshots by OTLP, over HTTP or gRPC.
 
+mod delivery;
 mod endpoint;
 mod environment;
+mod history;
 mod metrics;
 mod points;
+mod protobuf;
 mod protocol;
 mod proxy;
 mod push;
 mod pusher;
 mod reply;
+mod request;
 mod resource;
 mod settings;
 mod streams;

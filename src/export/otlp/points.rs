@@ -1,20 +1,29 @@
-//! Converts one value to an OTLP data point.
+//! Encodes one value as an OTLP data point.
 
-use opentelemetry_proto::tonic::common::v1::KeyValue;
 use opentelemetry_proto::tonic::metrics::v1::exponential_histogram_data_point::Buckets;
-use opentelemetry_proto::tonic::metrics::v1::metric::Data;
-use opentelemetry_proto::tonic::metrics::v1::{
-    AggregationTemporality, ExponentialHistogram, ExponentialHistogramDataPoint, Gauge, Histogram,
-    HistogramDataPoint, NumberDataPoint, Sum, number_data_point,
-};
+use prost::encoding::{double, fixed64, message, sfixed64, sint32};
 
-use super::streams::Stream;
+use super::protobuf::put_renumbered;
+use super::settings::Temporality;
 use crate::model::{Distribution, Number, Value};
 
 /// The specification's default for the most buckets in an exponential histogram.
 const MAX_BUCKETS: i32 = 160;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+// These are the field numbers of the three kinds of data point in `metrics.proto`.
+const START_TIME: u32 = 2;
+const TIME: u32 = 3;
+const AS_DOUBLE: u32 = 4;
+const AS_INT: u32 = 6;
+const COUNT: u32 = 4;
+const SUM: u32 = 5;
+const BUCKET_COUNTS: u32 = 6;
+const EXPLICIT_BOUNDS: u32 = 7;
+const SCALE: u32 = 6;
+const ZERO_COUNT: u32 = 7;
+const POSITIVE: u32 = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PointKind {
     Gauge,
     UpDown,
@@ -24,86 +33,99 @@ pub enum PointKind {
 }
 
 impl PointKind {
-    pub fn empty(self, is_delta: bool) -> Data {
-        let aggregation_temporality = match is_delta {
-            true => AggregationTemporality::Delta,
-            false => AggregationTemporality::Cumulative,
+    pub fn is_total(self) -> bool {
+        !matches!(self, Self::Gauge | Self::UpDown)
+    }
+
+    pub fn is_delta(self, temporality: Temporality) -> bool {
+        match temporality {
+            Temporality::Cumulative => false,
+            Temporality::Delta => self.is_total(),
+            Temporality::LowMemory => matches!(self, Self::Histogram | Self::Exponential),
         }
-        .into();
+    }
+
+    /// The field of a `Metric` that holds such points.
+    pub fn data_field(self) -> u32 {
         match self {
-            Self::Gauge => Data::Gauge(Gauge::default()),
-            Self::UpDown | Self::Counter => Data::Sum(Sum {
-                aggregation_temporality,
-                is_monotonic: self == Self::Counter,
-                ..Sum::default()
-            }),
-            Self::Histogram => Data::Histogram(Histogram {
-                aggregation_temporality,
-                ..Histogram::default()
-            }),
-            Self::Exponential => Data::ExponentialHistogram(ExponentialHistogram {
-                aggregation_temporality,
-                ..ExponentialHistogram::default()
-            }),
+            Self::Gauge => 5,
+            Self::UpDown | Self::Counter => 7,
+            Self::Histogram => 9,
+            Self::Exponential => 10,
+        }
+    }
+
+    /// The field of such a point that holds its attributes.
+    pub fn attributes_field(self) -> u32 {
+        match self {
+            Self::Gauge | Self::UpDown | Self::Counter => 7,
+            Self::Histogram => 9,
+            Self::Exponential => 1,
         }
     }
 }
 
-pub fn append(data: &mut Data, attributes: Vec<KeyValue>, stream: &Stream) {
-    let time_unix_nano = nanoseconds(stream.time);
-    let start_time_unix_nano = nanoseconds(stream.start).min(time_unix_nano);
-    let histogram = |attributes, sum, bucket_counts: Vec<u64>, bounds: &[f64]| HistogramDataPoint {
-        attributes,
-        start_time_unix_nano,
-        time_unix_nano,
-        count: bucket_counts.iter().sum(),
-        sum: Some(sum),
-        bucket_counts,
-        explicit_bounds: bounds.into(),
-        ..HistogramDataPoint::default()
-    };
-    match (data, &stream.value) {
-        (Data::Gauge(Gauge { data_points }) | Data::Sum(Sum { data_points, .. }), value) => {
-            let value = match *value {
-                Value::Number(Number::Int(value)) => number_data_point::Value::AsInt(value),
-                Value::Number(Number::Float(value)) => number_data_point::Value::AsDouble(value),
-                _ => number_data_point::Value::AsInt(1),
-            };
-            data_points.push(NumberDataPoint {
-                attributes,
-                start_time_unix_nano,
-                time_unix_nano,
-                value: Some(value),
-                ..NumberDataPoint::default()
-            });
+/// A value, and the span in Unix time that it covers.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Measurement {
+    pub start: f64,
+    pub time: f64,
+    pub value: Value,
+    /// Whether a histogram's sum is less than it was at an earlier point with this start.
+    pub has_sum_fallen: bool,
+}
+
+/// `attributes` are encoded already. For an exponential histogram, they have the field number of
+/// one with explicit buckets.
+pub fn encode(kind: PointKind, attributes: &[u8], point: &Measurement, buffer: &mut Vec<u8>) {
+    match kind {
+        PointKind::Exponential => put_renumbered(kind.attributes_field(), attributes, buffer),
+        _ => buffer.extend_from_slice(attributes),
+    }
+    let time = nanoseconds(point.time);
+    fixed64::encode(START_TIME, &nanoseconds(point.start).min(time), buffer);
+    fixed64::encode(TIME, &time, buffer);
+    match (kind, &point.value) {
+        (PointKind::Histogram, &Value::Observations { sum, count }) => {
+            put_count_and_sum(point, count.unsigned_abs(), sum, &[], buffer);
+            fixed64::encode_packed(BUCKET_COUNTS, &[count.unsigned_abs()], buffer);
         }
-        (Data::Histogram(it), &Value::Observations { sum, count }) => {
-            it.data_points
-                .push(histogram(attributes, sum, vec![count.unsigned_abs()], &[]));
+        (PointKind::Histogram, Value::Distribution(it)) => {
+            put_count_and_sum(point, it.count(), it.sum, it.buckets.bounds(), buffer);
+            fixed64::encode_packed(BUCKET_COUNTS, &it.counts, buffer);
+            double::encode_packed(EXPLICIT_BOUNDS, it.buckets.bounds(), buffer);
         }
-        (Data::Histogram(it), Value::Distribution(value)) => {
-            it.data_points.push(histogram(
-                attributes,
-                value.sum,
-                value.counts.clone(),
-                value.buckets.bounds(),
-            ));
+        (PointKind::Exponential, Value::Distribution(it)) => {
+            let (scale, positive) = dense_buckets(it);
+            put_count_and_sum(point, it.count(), it.sum, &[], buffer);
+            sint32::encode(SCALE, &scale, buffer);
+            fixed64::encode(ZERO_COUNT, &it.zeros, buffer);
+            message::encode(POSITIVE, &positive, buffer);
         }
-        (Data::ExponentialHistogram(it), Value::Distribution(value)) => {
-            let (scale, positive) = dense_buckets(value);
-            it.data_points.push(ExponentialHistogramDataPoint {
-                attributes,
-                start_time_unix_nano,
-                time_unix_nano,
-                count: value.count(),
-                sum: Some(value.sum),
-                scale,
-                zero_count: value.zeros,
-                positive: Some(positive),
-                ..ExponentialHistogramDataPoint::default()
-            });
+        (PointKind::Histogram | PointKind::Exponential, _) => {
+            debug_assert!(false, "a histogram's value is no plain number");
         }
-        _ => debug_assert!(false, "a shape is chosen by its value"),
+        (_, Value::Number(Number::Int(value))) => sfixed64::encode(AS_INT, value, buffer),
+        (_, Value::Number(Number::Float(value))) => double::encode(AS_DOUBLE, value, buffer),
+        _ => sfixed64::encode(AS_INT, &1, buffer),
+    }
+}
+
+/// Receivers assume that a sum only grows, so `metrics.proto` asks to leave it out where
+/// observations can be negative.
+fn put_count_and_sum(
+    point: &Measurement,
+    count: u64,
+    sum: f64,
+    bounds: &[f64],
+    buffer: &mut Vec<u8>,
+) {
+    if count > 0 {
+        fixed64::encode(COUNT, &count, buffer);
+    }
+    let has_negative_bound = bounds.first().is_some_and(|&it| it < 0.0);
+    if sum.is_finite() && sum >= 0.0 && !point.has_sum_fallen && !has_negative_bound {
+        double::encode(SUM, &sum, buffer);
     }
 }
 

@@ -1,203 +1,333 @@
-//! Sends one push: splits the metrics into requests, and retries each until the deadline. It runs
-//! on the OTLP thread.
+//! Makes one push: turns each series into a point, and sends a request whenever one is full.
+//!
+//! Only one request exists at a time. A delta counts as sent once the request that holds it is
+//! accepted, whatever becomes of the other requests.
 
-use std::collections::HashMap;
-use std::time::Duration;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use opentelemetry_proto::tonic::common::v1::InstrumentationScope;
-use opentelemetry_proto::tonic::metrics::v1::{ResourceMetrics, ScopeMetrics};
-use opentelemetry_proto::tonic::resource::v1::Resource;
-use tokio::time::Instant;
+use super::delivery::{Client, Delivered, Delivery};
+use super::history::{History, ResourceKey};
+use super::metrics::{Chunk, ChunkCache, Metric, Series};
+use super::points::{self, Measurement, PointKind};
+use super::request::{Point, Request};
+use super::resource::Resources;
+use super::settings::{Histograms, Names};
+use super::streams::Stream;
+use crate::model::{Section, Snapshot, State, TargetInfo, TargetSnapshot, Value};
 
-use super::metrics::Built;
-use super::reply::Outcome;
-use super::streams::Streams;
-use super::transport::Transport;
-use crate::model::names;
-use crate::targets::PushRecord;
-
-/// The size at which a request is sent. Receivers commonly refuse more than 4 MiB.
-const MAX_REQUEST: usize = 1 << 20;
-const FIRST_BACKOFF: Duration = Duration::from_millis(500);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
-/// Caps the delay that a receiver asks for, so that one bad reply cannot stop pushes for good.
-const LONGEST_DELAY: Duration = Duration::from_secs(15 * 60);
-
-/// The state that is kept from one push to the next.
-#[derive(Default)]
-pub struct PushState {
-    /// The state of each resource, by its target's fingerprint.
-    pub resources: HashMap<String, ResourceState>,
-    /// The receiver has asked for no requests before this time.
-    pub not_before: Option<Instant>,
-    /// The number of the current push, counted from 1.
-    pub push_number: u64,
-}
-
-#[derive(Default)]
-pub struct ResourceState {
-    pub streams: Streams,
-    /// The number of the last push in which the receiver accepted or refused this resource.
-    pub last_push: u64,
-    /// The start time of the configuration under which the resource was last read. A total that
-    /// appears while this is unchanged is really new, and not just renamed.
+/// What a push is made from. Times are Unix times.
+pub struct Content<'a> {
+    pub snapshot: &'a Snapshot,
+    pub resources: &'a Resources,
+    pub daemon: &'a TargetInfo,
+    /// When the snapshot was complete.
+    pub time: f64,
+    /// When the present configuration took effect.
     pub configured: f64,
+    pub max_request: usize,
 }
 
-pub struct Push<'a> {
-    pub transport: &'a mut Transport,
-    pub push_state: &'a mut PushState,
-    /// No request is retried after this time.
-    pub last_retry: Instant,
-    /// When the present configuration took effect, in Unix time.
-    pub configured: f64,
-    pub record: &'a mut PushRecord,
-    pub batch: Batch,
-    /// Set when a request runs out of retries. The remaining resources wait for the next push.
-    pub is_abandoned: bool,
+/// One read of one resource. A pool that has restarted has several in one push.
+struct Read<'a> {
+    key: ResourceKey,
+    /// This is `None` for the daemon's own resource.
+    target: Option<&'a TargetSnapshot>,
+    info: &'a TargetInfo,
+    sections: &'a [Section],
+    time: f64,
+    /// Its index among the ended targets, if it is one.
+    ended: Option<usize>,
 }
 
-/// An `ExportMetricsServiceRequest` that is being filled.
-#[derive(Default)]
-pub struct Batch {
-    message: Vec<u8>,
-    points: u64,
-    /// The totals of each resource whose last metrics are in this request, by fingerprint.
-    streams: Vec<(String, Streams)>,
-}
+/// Sends the snapshot and the last values of the `ended` targets, oldest first. Those for which
+/// there was no time are left in `ended`.
+pub async fn send<C: Client>(
+    content: &Content<'_>,
+    ended: &mut Vec<TargetSnapshot>,
+    history: &mut History,
+    delivery: Delivery<'_, C>,
+) {
+    history.begin_push(content.time, content.configured);
+    let mut reads = list_reads(content, ended);
+    // Resources that a slow receiver missed in earlier pushes go first. The sort is stable, so the
+    // reads of one resource stay in order.
+    reads.sort_by_cached_key(|it| history.resource(it.key).last_turn);
+    let mut push = Push {
+        content,
+        request: Request::new(content.max_request, delivery.options.temporality),
+        delivery,
+        history,
+        chunks: ChunkCache::new(reads.iter().flat_map(|it| it.sections)),
+        parts: Vec::new(),
+        resources_in_request: FxHashSet::default(),
+        answered_reads: 0,
+        is_out_of_time: false,
+    };
+    for read in &reads {
+        push.add(read).await;
+    }
+    push.flush().await;
 
-impl Push<'_> {
-    pub async fn add(&mut self, fingerprint: &str, resource: Resource, built: Built) {
-        let resource_state = self
-            .push_state
-            .resources
-            .entry(fingerprint.into())
-            .or_default();
-        resource_state.streams.extend(built.baselines);
-        resource_state.configured = self.configured;
-        let mut metrics = built.metrics.into_iter().zip(built.points).peekable();
-        while metrics.peek().is_some() && !self.is_abandoned {
-            let (mut part, mut length, mut points) = (Vec::new(), 0, 0);
-            while let Some((metric, count)) = metrics.next_if(|_| length < MAX_REQUEST) {
-                (length, points) = (
-                    length + prost::Message::encoded_len(&metric),
-                    points + count,
-                );
-                part.push(metric);
-            }
-            if self.batch.message.len() + length > MAX_REQUEST {
-                self.flush().await;
-            }
-            let scope = InstrumentationScope {
-                name: env!("CARGO_PKG_NAME").into(),
-                version: env!("CARGO_PKG_VERSION").into(),
-                ..InstrumentationScope::default()
-            };
-            let part = ResourceMetrics {
-                resource: Some(resource.clone()),
-                scope_metrics: vec![ScopeMetrics {
-                    scope: Some(scope),
-                    metrics: part,
-                    schema_url: String::new(),
-                }],
-                schema_url: String::new(),
-            };
-            // The request's one field is repeated, so each resource can be encoded and dropped.
-            prost::encoding::message::encode(1, &part, &mut self.batch.message);
-            self.batch.points += points;
+    let (answered, mut is_waiting) = (push.answered_reads, vec![true; ended.len()]);
+    drop(push);
+    for read in &reads[..answered] {
+        if let Some(index) = read.ended {
+            is_waiting[index] = false;
         }
-        self.batch.streams.push((fingerprint.into(), built.streams));
+    }
+    let last_reads = FxHashMap::from_iter(reads.iter().map(|it| (it.key, it)));
+    for (key, read) in last_reads {
+        if read.info.pid.is_some() && read.ended.is_some_and(|it| !is_waiting[it]) {
+            history.remove(key);
+        }
+    }
+    history.end_push(content.snapshot.memory.limit);
+    let mut is_waiting = is_waiting.into_iter();
+    ended.retain(|_| is_waiting.next() == Some(true));
+}
+
+fn list_reads<'a>(content: &Content<'a>, ended: &'a [TargetSnapshot]) -> Vec<Read<'a>> {
+    let of_target = |target: &'a TargetSnapshot, ended| Read {
+        key: ResourceKey::of(&target.identity.info),
+        target: Some(target),
+        info: &target.identity.info,
+        sections: &target.sections,
+        time: target.time,
+        ended,
+    };
+    let ended = ended.iter().enumerate();
+    let mut reads = Vec::from_iter(ended.map(|(index, it)| of_target(it, Some(index))));
+    let end_times = FxHashMap::from_iter(reads.iter().map(|it| (it.key, it.time)));
+    let served = content
+        .snapshot
+        .targets
+        .iter()
+        .filter(|it| it.state.is_served());
+    // A target can end just after the snapshot has read it. Its last values then replace those.
+    let is_latest = |it: &Read<'_>| end_times.get(&it.key).is_none_or(|&end| end < it.time);
+    reads.extend(served.map(|it| of_target(it, None)).filter(is_latest));
+    reads.push(Read {
+        key: ResourceKey::of(content.daemon),
+        target: None,
+        info: content.daemon,
+        sections: &content.snapshot.own,
+        time: content.time,
+        ended: None,
+    });
+    reads
+}
+
+struct Push<'a, 'd, C> {
+    content: &'a Content<'a>,
+    delivery: Delivery<'d, C>,
+    history: &'a mut History,
+    chunks: ChunkCache<'a>,
+    request: Request,
+    /// What the request holds of each read.
+    parts: Vec<Part>,
+    resources_in_request: FxHashSet<ResourceKey>,
+    /// For this many reads, the receiver has accepted or refused every point.
+    answered_reads: usize,
+    /// From then on, new totals are only noted, so that a later push has their whole growth.
+    is_out_of_time: bool,
+}
+
+struct Part {
+    key: ResourceKey,
+    time: f64,
+    /// The key and the total of each stream that has a delta in the request.
+    totals: Vec<(u64, Value)>,
+    /// Whether the read has no points in later requests.
+    is_last: bool,
+}
+
+/// The state of adding one read.
+struct Reading<'a> {
+    read: &'a Read<'a>,
+    /// The result of `History::begin_read`.
+    sent_until: Option<f64>,
+    encoded_point: Vec<u8>,
+    /// What `Part::totals` will hold.
+    totals: Vec<(u64, Value)>,
+}
+
+impl Reading<'_> {
+    fn take_part(&mut self, is_last: bool) -> Part {
+        Part {
+            key: self.read.key,
+            time: self.read.time,
+            totals: std::mem::take(&mut self.totals),
+            is_last,
+        }
+    }
+}
+
+impl<'a, C: Client> Push<'a, '_, C> {
+    async fn add(&mut self, read: &'a Read<'a>) {
+        // The deltas of this read depend on whether those of the resource's last one are accepted.
+        if self.resources_in_request.contains(&read.key) {
+            self.flush().await;
+        }
+        let (
+            Content {
+                snapshot,
+                resources,
+                ..
+            },
+            options,
+        ) = (self.content, self.delivery.options);
+        let resource = match read.target {
+            Some(target) => resources.of_target(&target.identity, options),
+            None => resources.of_daemon(read.info, options),
+        };
+        let mappings = snapshot.semconv_mappings_of(read.info);
+        let mappings = mappings.filter(|_| options.names == Names::Semconv);
+        let conventions = Vec::from_iter(mappings.flat_map(|it| &it.conventions));
+        let is_up = read.target.is_none_or(|it| it.state == State::Up);
+        let mut reading = Reading {
+            read,
+            sent_until: self.history.begin_read(read.key, read.info, is_up),
+            encoded_point: Vec::with_capacity(1024),
+            totals: Vec::new(),
+        };
+        for section in read.sections {
+            let mut next = Some(0);
+            while let Some(first) = next {
+                let chunk = self
+                    .chunks
+                    .get(&section.table, &read.info.source, &conventions, first);
+                self.add_chunk(&mut reading, &resource, section, &chunk)
+                    .await;
+                next = chunk.next;
+            }
+        }
+        self.history.resource(read.key).streams.end_read();
+        self.request.close_resource();
+        self.parts.push(reading.take_part(true));
+        self.resources_in_request.insert(read.key);
     }
 
-    pub async fn flush(&mut self) {
-        let Batch {
-            message,
-            points,
-            streams,
-        } = std::mem::take(&mut self.batch);
-        let is_accepted =
-            !self.is_abandoned && (message.is_empty() || self.deliver(message, points).await);
-        if self.is_abandoned {
+    async fn add_chunk(
+        &mut self,
+        reading: &mut Reading<'_>,
+        resource: &[u8],
+        section: &Section,
+        chunk: &Chunk<'_>,
+    ) {
+        for metric in &chunk.metrics {
+            for series in chunk.series(metric) {
+                let Some((kind, total)) =
+                    self.encode_point(reading, section, chunk, metric, series)
+                else {
+                    continue;
+                };
+                let bytes = std::mem::take(&mut reading.encoded_point);
+                let point = Point {
+                    resource,
+                    header: chunk.header(metric),
+                    kind,
+                    bytes: &bytes,
+                };
+                if !self.request.has_room_for(&point) {
+                    self.parts.push(reading.take_part(false));
+                    self.flush().await;
+                }
+                self.request.add(&point);
+                if let Some(total) = total {
+                    reading.totals.push((series.stream_key, total));
+                }
+                reading.encoded_point = bytes;
+            }
+        }
+    }
+
+    /// Fills `reading.encoded_point`, unless the series has no point. Returns its kind, and for a
+    /// delta the total that it leads up to.
+    fn encode_point(
+        &mut self,
+        reading: &mut Reading<'_>,
+        section: &Section,
+        chunk: &Chunk<'_>,
+        metric: &Metric<'_>,
+        series: &Series,
+    ) -> Option<(PointKind, Option<Value>)> {
+        let (read, options) = (reading.read, self.delivery.options);
+        let (group, time) = (&section.table.groups[metric.group], read.time);
+        let value = section.value(group, series.position)?.into_owned();
+        let value = metric.translate(value, read.sections)?;
+        let start = section.start(group, series.position).or(read.info.started);
+        let kind = match (metric.kind, &value) {
+            (PointKind::Histogram, Value::Distribution(it))
+                if it.has_exponential && options.histograms == Histograms::Exponential =>
+            {
+                PointKind::Exponential
+            }
+            (kind, _) => kind,
+        };
+        let is_delta = kind.is_delta(options.temporality);
+        let stream = kind.is_total().then(|| {
+            let streams = &mut self.history.resource(read.key).streams;
+            streams.of_series(series.stream_key, || {
+                let mut stream = Stream::unsent(series.stream_key, start.unwrap_or(time));
+                // A total that may have been sent only sets the baseline for its next delta.
+                let began_before = |until| start.is_none_or(|start| start < until);
+                if is_delta && reading.sent_until.is_some_and(began_before) {
+                    stream.advance(time, value.clone());
+                }
+                stream
+            })
+        });
+        let (point, total) = match stream {
+            _ if self.is_out_of_time => return None,
+            Some(stream) if is_delta => (stream.delta(start, time, &value)?, Some(value)),
+            Some(stream) => (stream.cumulative(start, time, value), None),
+            None => {
+                let point = Measurement {
+                    start: start.unwrap_or(time),
+                    time,
+                    value,
+                    has_sum_fallen: false,
+                };
+                (point, None)
+            }
+        };
+        let buffer = &mut reading.encoded_point;
+        buffer.clear();
+        points::encode(kind, chunk.attributes(series), &point, buffer);
+        if let Some((name, text)) = point
+            .value
+            .state_beside(section.table.labels(series.position))
+        {
+            metric.put_label(name, text, buffer);
+        }
+        Some((kind, total))
+    }
+
+    /// Sends the request, and records what became of its parts.
+    async fn flush(&mut self) {
+        let ((message, points), parts) = (self.request.take(), std::mem::take(&mut self.parts));
+        self.resources_in_request.clear();
+        let delivered = match points {
+            _ if self.is_out_of_time => Delivered::OutOfTime,
+            0 => Delivered::Accepted,
+            _ => self.delivery.deliver(message, points).await,
+        };
+        if delivered == Delivered::OutOfTime {
+            self.is_out_of_time = true;
             return;
         }
-        for (fingerprint, streams) in streams {
-            let resource_state = self.push_state.resources.entry(fingerprint).or_default();
-            resource_state.last_push = self.push_state.push_number;
-            if is_accepted {
-                resource_state.streams.extend(streams);
+        let push_number = self.history.push_number;
+        for part in parts {
+            let resource = self.history.resource(part.key);
+            if delivered == Delivered::Accepted {
+                resource.streams.accept(part.time, part.totals);
             }
-        }
-    }
-
-    /// Sends one request, with retries. Returns true if the receiver accepted it.
-    async fn deliver(&mut self, message: Vec<u8>, points: u64) -> bool {
-        let body = self.transport.encode_body(message);
-        let mut backoff = FIRST_BACKOFF;
-        loop {
-            let (reason, delay) = match self.transport.send(body.clone()).await {
-                Outcome::Accepted { rejected, warning } => {
-                    self.record.points += points;
-                    self.record.rejected_points += rejected.min(points);
-                    if let Some(warning) = warning.filter(|_| !self.record.has_failed) {
-                        self.record_error(&warning);
-                    }
-                    return true;
-                }
-                Outcome::Refused(reason) => {
-                    self.fail(&reason);
-                    return false;
-                }
-                Outcome::Retry(reason, delay) => (reason, delay),
-            };
-            self.push_state.not_before =
-                delay.map(|delay| Instant::now() + delay.min(LONGEST_DELAY));
-            let jittered = Instant::now() + backoff.mul_f64(0.75 + fastrand::f64() / 2.0);
-            let next = self
-                .push_state
-                .not_before
-                .map_or(jittered, |asked| asked.max(jittered));
-            if next > self.last_retry {
-                self.fail(&reason);
-                self.is_abandoned = true;
-                return false;
+            // The first read has had its turn even if it does not finish, or else one that is too
+            // large for any push would keep all others waiting.
+            if part.is_last || self.answered_reads == 0 {
+                resource.last_turn = push_number;
             }
-            tracing::debug!(reason = self.scrub(&reason), "a request will be sent again");
-            tokio::time::sleep_until(next).await;
-            self.record.retries += 1;
-            backoff = LONGEST_BACKOFF.min(backoff * 2);
+            self.answered_reads += usize::from(part.is_last);
         }
-    }
-
-    fn fail(&mut self, reason: &str) {
-        self.record.has_failed = true;
-        self.record_error(reason);
-    }
-
-    fn record_error(&mut self, text: &str) {
-        self.record.error = Some(self.scrub(text));
-    }
-
-    /// Masks header values and the parts of the endpoint's path and query in `text`, since a
-    /// receiver may quote the token that it refuses.
-    fn scrub(&self, text: &str) -> String {
-        const SHORTEST_SECRET: usize = 4;
-        let options = &self.transport.options;
-        let values = options
-            .headers
-            .values()
-            .map(|it| String::from_utf8_lossy(it.as_bytes()));
-        let path = options
-            .endpoint
-            .uri()
-            .path_and_query()
-            .map_or("", |it| it.as_str());
-        let mut text = text.to_owned();
-        for value in values.chain([path.into()]) {
-            let parts = value.split([' ', '&', '=', ',', '/', '?']);
-            for secret in parts.filter(|&it| it.len() >= SHORTEST_SECRET && it != "metrics") {
-                text = text.replace(secret, "***");
-            }
-        }
-        names::printable(names::shorten(&text))
     }
 }

@@ -1,19 +1,20 @@
-//! Decides when to push and what each push holds. It runs on a thread of its own, so that a slow
+//! Decides when to push. It runs on a thread of its own, so that a slow
 //! receiver cannot delay a scrape.
 
-use std::collections::HashSet;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
-use super::metrics::Builder;
-use super::push::{Batch, Push, PushState};
+use super::delivery::Delivery;
+use super::history::History;
+use super::push::{self, Content};
+use super::request::MAX_REQUEST;
 use super::resource::Resources;
-use super::settings::Names;
 use super::transport::Transport;
-use crate::model::{Snapshot, TargetInfo, TargetSnapshot};
+use crate::model::TargetInfo;
 use crate::os::clock::unix_seconds;
 use crate::procfs::{self};
 use crate::targets::{Collector, PushRecord, SelfMetrics};
@@ -31,7 +32,9 @@ pub struct Pusher {
     self_metrics: Arc<SelfMetrics>,
     resources: Resources,
     daemon: TargetInfo,
-    push_state: PushState,
+    history: History,
+    /// The receiver has asked for no requests before this time.
+    not_before: Option<Instant>,
     /// When a reload last changed the options, in Unix time.
     reconfigured: f64,
     /// Whether the last push failed, and whether it had an error or warning. Only a change is
@@ -54,7 +57,8 @@ impl Pusher {
             self_metrics,
             resources: Resources::new(),
             daemon,
-            push_state: PushState::default(),
+            history: History::default(),
+            not_before: None,
             reconfigured: 0.0,
             logged_state: None,
         }
@@ -77,14 +81,14 @@ impl Pusher {
                 biased;
                 Some(config) = configs.recv() => {
                     if config.as_ref().map(|it| &it.options) != transport.as_ref().map(|it| &it.options) {
-                        if self.push_state.push_number > 0 {
+                        if self.history.has_pushed() {
                             self.reconfigured = unix_seconds();
                         }
-                        (transport, due, self.push_state.not_before) = (config, Instant::now(), None);
+                        (transport, due, self.not_before) = (config, Instant::now(), None);
                     }
                 }
                 _ = stop.changed() => break,
-                () = sleep_until(self.push_state.not_before.map_or(due, |it| it.max(due))), if transport.is_some() => {
+                () = sleep_until(self.not_before.map_or(due, |it| it.max(due))), if transport.is_some() => {
                     let Some(transport) = &mut transport else { continue };
                     let (interval, limit) = (transport.options.interval, transport.options.push_timeout);
                     let started = Instant::now();
@@ -98,11 +102,8 @@ impl Pusher {
             }
         }
         let end = Instant::now() + LAST_PUSH;
-        if let Some(transport) = transport
-            .as_mut()
-            .filter(|_| self.push_state.not_before < Some(end))
-        {
-            sleep_until(self.push_state.not_before.unwrap_or_else(Instant::now)).await;
+        if let Some(transport) = transport.as_mut().filter(|_| self.not_before < Some(end)) {
+            sleep_until(self.not_before.unwrap_or_else(Instant::now)).await;
             self.push(transport, end - GRACE, sleep_until(end)).await;
         }
     }
@@ -123,51 +124,25 @@ impl Pusher {
             endpoint: transport.options.endpoint.to_string(),
             ..PushRecord::default()
         };
-        self.push_state.push_number += 1;
-        let push = Push {
-            transport,
-            push_state: &mut self.push_state,
+        let (options, cut_off) = (transport.options.clone(), pin!(cut_off));
+        let delivery = Delivery {
+            client: &mut *transport,
+            options: &options,
             last_retry,
-            configured: snapshot.configured.max(self.reconfigured),
+            cut_off,
+            not_before: &mut self.not_before,
             record: &mut record,
-            batch: Batch::default(),
-            is_abandoned: false,
         };
-        let content = PushContent {
+        let content = Content {
             snapshot: &snapshot,
             resources: &self.resources,
-            ended: &ended,
             daemon: &self.daemon,
+            time: unix_seconds(),
+            configured: snapshot.configured.max(self.reconfigured),
+            max_request: MAX_REQUEST,
         };
-        let is_cut_off = tokio::select! {
-            () = content.send(push) => false,
-            () = cut_off => true,
-        };
+        push::send(&content, &mut ended, &mut self.history, delivery).await;
         transport.disconnect();
-        if is_cut_off {
-            (record.has_failed, record.error) = (true, Some("the push ran out of time".into()));
-        }
-
-        let PushState {
-            resources,
-            push_number,
-            ..
-        } = &mut self.push_state;
-        ended.retain(|it| {
-            resources
-                .get(&it.identity.info.fingerprint)
-                .is_none_or(|it| it.last_push < *push_number)
-        });
-        let infos = snapshot
-            .targets
-            .iter()
-            .chain(&ended)
-            .map(|it| &it.identity.info);
-        let present: HashSet<_> = infos
-            .chain([&self.daemon])
-            .map(|it| &it.fingerprint)
-            .collect();
-        resources.retain(|fingerprint, _| present.contains(fingerprint));
         self.collector.put_back_ended(ended);
         (record.time_seconds, record.duration_seconds) =
             (unix_seconds(), started.elapsed().as_secs_f64());
@@ -194,70 +169,5 @@ impl Pusher {
                 "pushes succeed in part; see the receiver's log"
             ),
         }
-    }
-}
-
-struct PushContent<'a> {
-    snapshot: &'a Snapshot,
-    ended: &'a [TargetSnapshot],
-    resources: &'a Resources,
-    daemon: &'a TargetInfo,
-}
-
-impl PushContent<'_> {
-    async fn send(&self, mut push: Push<'_>) {
-        let options = push.transport.options.clone();
-        let served = self
-            .snapshot
-            .targets
-            .iter()
-            .filter(|it| it.state.is_served());
-        // `None` stands for the exporter's own resource.
-        let mut queue: Vec<_> = self
-            .ended
-            .iter()
-            .chain(served)
-            .map(Some)
-            .chain([None])
-            .collect();
-        // Resources that a slow receiver missed in earlier pushes go first.
-        queue.sort_by_cached_key(|&it| {
-            push.push_state
-                .resources
-                .get(&self.info(it).fingerprint)
-                .map_or(0, |it| it.last_push)
-        });
-        for target in queue {
-            let info = self.info(target);
-            let resource_state = push.push_state.resources.get(&info.fingerprint);
-            let is_current = resource_state.is_some_and(|it| it.configured == push.configured);
-            if push.is_abandoned && is_current {
-                continue;
-            }
-            let semconv_mappings = self
-                .snapshot
-                .semconv_mappings_of(info)
-                .filter(|_| options.names == Names::Semconv);
-            let builder = Builder {
-                options: &options,
-                conventions: semconv_mappings.flat_map(|it| &it.conventions).collect(),
-                sections: target.map_or(&self.snapshot.own, |it| &it.sections),
-                start: info.started,
-                time: target.map_or_else(unix_seconds, |it| it.time),
-                previous: resource_state.map(|it| &it.streams),
-                sent_until: (!is_current).then_some(push.configured),
-            };
-            let resource = match target {
-                Some(target) => self.resources.of_target(&target.identity, &options),
-                None => self.resources.of_daemon(info, &options),
-            };
-            let built = builder.build();
-            push.add(&info.fingerprint, resource, built).await;
-        }
-        push.flush().await;
-    }
-
-    fn info<'a>(&'a self, target: Option<&'a TargetSnapshot>) -> &'a TargetInfo {
-        target.map_or(self.daemon, |it| &it.identity.info)
     }
 }

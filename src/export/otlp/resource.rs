@@ -1,33 +1,16 @@
-//! Builds the OTLP resource attributes that identify a target or the exporter.
+//! Encodes the OTLP `Resource` that identifies a target or the exporter.
 
 use std::collections::BTreeMap;
 
-use opentelemetry_proto::tonic::common::v1::any_value::Value;
-use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
-use opentelemetry_proto::tonic::resource::v1::Resource;
-
+use super::protobuf::{AnyValue, put_attribute};
 use super::settings::Options;
 use crate::model::{Identity, TargetInfo};
 use crate::procfs;
-
-pub fn attribute(key: impl Into<String>, value: Value) -> KeyValue {
-    KeyValue {
-        key: key.into(),
-        value: Some(AnyValue { value: Some(value) }),
-        ..KeyValue::default()
-    }
-}
-
-pub fn text(value: impl Into<String>) -> Value {
-    Value::StringValue(value.into())
-}
 
 pub struct Resources {
     boot_id: String,
     host: String,
 }
-
-type Attributes = BTreeMap<String, Value>;
 
 impl Resources {
     pub fn new() -> Self {
@@ -37,43 +20,32 @@ impl Resources {
         }
     }
 
-    pub fn of_target(&self, identity: &Identity, options: &Options) -> Resource {
-        let info = &identity.info;
-        let mut attributes = self.common_attributes(info);
-        attributes.extend(
-            info.labels
-                .iter()
-                .map(|(name, value)| (name.to_string(), text(&**value))),
-        );
-        attributes.insert("shm_exporter.target.id".into(), text(&identity.id));
+    pub fn of_target(&self, identity: &Identity, options: &Options) -> Vec<u8> {
         let identifies_target = |key: &str| {
             matches!(key, "service.name" | "service.instance.id") || key.starts_with("process.")
         };
-        let added = options
-            .attributes
-            .iter()
-            .filter(|(key, _)| !identifies_target(key));
-        attributes.extend(added.map(|(key, value)| (key.clone(), text(value))));
-        resource(attributes)
+        let labels = identity.info.labels.iter().map(|it| (&*it.0, &*it.1));
+        let id = ("shm_exporter.target.id", identity.id.as_str());
+        let configured = configured(options).filter(|(key, _)| !identifies_target(key));
+        self.encode(&identity.info, labels.chain([id]).chain(configured))
     }
 
-    pub fn of_daemon(&self, daemon: &TargetInfo, options: &Options) -> Resource {
-        let mut attributes = self.common_attributes(daemon);
-        attributes.insert("service.version".into(), text(env!("CARGO_PKG_VERSION")));
+    pub fn of_daemon(&self, daemon: &TargetInfo, options: &Options) -> Vec<u8> {
+        let version = [("service.version", env!("CARGO_PKG_VERSION"))].into_iter();
         let name = options
             .service_name
-            .iter()
-            .map(|name| ("service.name", name));
-        let added = options
-            .attributes
-            .iter()
-            .map(|(key, value)| (key.as_str(), value))
-            .chain(name);
-        attributes.extend(added.map(|(key, value)| (key.into(), text(value))));
-        resource(attributes)
+            .as_deref()
+            .map(|it| ("service.name", it));
+        self.encode(daemon, version.chain(configured(options)).chain(name))
     }
 
-    fn common_attributes(&self, info: &TargetInfo) -> Attributes {
+    /// Each attribute in `added` overrides any earlier one with its key.
+    fn encode<'a>(
+        &self,
+        info: &TargetInfo,
+        added: impl Iterator<Item = (&'a str, &'a str)>,
+    ) -> Vec<u8> {
+        const ATTRIBUTES: u32 = 1;
         let (placement, runtime) = (&info.placement, info.runtime.as_ref());
         let executable = info.executable.as_deref();
         let in_pod = placement.pod.is_some() || placement.pod_uid.is_some();
@@ -118,16 +90,19 @@ impl Resources {
             ("systemd.unit", placement.unit.as_deref()),
             ("file.path", path.as_deref()),
         ];
-        let texts = texts
-            .into_iter()
-            .filter_map(|(key, value)| Some((key, text(value?))));
-        let pid = info
-            .pid
-            .map(|pid| ("process.pid", Value::IntValue(pid.into())));
-        texts
-            .chain(pid)
-            .map(|(key, value)| (key.into(), value))
-            .collect()
+        let mut attributes = BTreeMap::new();
+        for (key, text) in texts {
+            attributes.extend(text.map(|it| (key, AnyValue::Text(it))));
+        }
+        attributes.extend(info.pid.map(|pid| ("process.pid", AnyValue::Int(pid))));
+        for (key, text) in added {
+            attributes.insert(key, AnyValue::Text(text));
+        }
+        let mut resource = Vec::with_capacity(1024);
+        for (key, value) in attributes {
+            put_attribute(ATTRIBUTES, key, value, &mut resource);
+        }
+        resource
     }
 
     /// Derives a UUID from the boot ID and the fingerprint. The target's ID would not do, since
@@ -142,14 +117,8 @@ impl Resources {
     }
 }
 
-fn resource(attributes: Attributes) -> Resource {
-    Resource {
-        attributes: attributes
-            .into_iter()
-            .map(|(key, value)| attribute(key, value))
-            .collect(),
-        ..Resource::default()
-    }
+fn configured(options: &Options) -> impl Iterator<Item = (&str, &str)> {
+    options.attributes.iter().map(|it| (&**it.0, &**it.1))
 }
 
 fn architecture() -> &'static str {
