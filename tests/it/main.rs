@@ -19,6 +19,7 @@ mod liveness;
 mod load;
 mod otlp_content;
 mod otlp_delivery;
+mod otlp_pools;
 mod otlp_replies;
 mod page;
 mod patterns;

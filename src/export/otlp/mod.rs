@@ -16,6 +16,8 @@ mod request;
 mod resource;
 mod settings;
 mod streams;
+#[cfg(test)]
+mod tests;
 mod transport;
 
 pub use self::pusher::{PushConfig, Pusher};

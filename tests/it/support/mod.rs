@@ -24,7 +24,7 @@ pub use large_inputs::{LargeInput, announce_change};
 pub use mxbeans::assert_agrees_with_mxbeans;
 pub use pki::Pki;
 pub use program::{Background, Launch, Program, java_tool};
-pub use receiver::{Receiver, Request, Resource, number};
+pub use receiver::{Point, Receiver, Request, Resource, number};
 pub use scrape::{Sample, Scrape};
 
 /// The one that cargo built for the tests, unless `SHM_EXPORTER_UNDER_TEST` names another.
