@@ -28,9 +28,13 @@ struct Setup {
 
 impl Setup {
     fn new(temporality: &str) -> Self {
+        Self::with_directory(temporality, scratch(), "")
+    }
+
+    fn with_directory(temporality: &str, directory: tempfile::TempDir, discovery: &str) -> Self {
         let mut receiver = Receiver::start(&[]);
         let config = format!(
-            "discovery.interval = '100ms'\n\
+            "discovery.interval = '100ms'\n{discovery}\n\
              [otlp]\nendpoint = 'http://{}'\nprotocol = 'grpc'\ninterval = '1h'\ntemporality = '{temporality}'",
             receiver.address("grpc")
         );
@@ -40,7 +44,7 @@ impl Setup {
             daemon,
             receiver,
             config,
-            directory: scratch(),
+            directory,
             pushes: 1,
         }
     }
@@ -65,6 +69,12 @@ impl Setup {
         pool.ask(code);
         eventually("the pool is found", || self.is_served().then_some(()));
         pool
+    }
+
+    fn empty_directory(&self) {
+        for entry in fs::read_dir(self.path()).unwrap() {
+            fs::remove_file(entry.unwrap().path()).unwrap();
+        }
     }
 
     /// A change of the options starts a push at once.
@@ -108,8 +118,8 @@ fn restart(temporality: &str, is_emptied: bool, spans_a_push: bool, more: u32) -
         setup.push();
         setup.push();
     }
-    for entry in fs::read_dir(setup.path()).unwrap().filter(|_| is_emptied) {
-        fs::remove_file(entry.unwrap().path()).unwrap();
+    if is_emptied {
+        setup.empty_directory();
     }
     let _second = setup.start_pool(&format!("jobs.inc({more})"));
     setup.push();
@@ -147,6 +157,25 @@ fn a_pool_that_restarts_gets_a_new_start_only_if_it_is_emptied() {
             false => assert_eq!(second.start, first.start),
         }
     }
+}
+
+/// A listed directory stays one target, as does a pool that restarts between two passes of discovery.
+#[test]
+fn a_pool_that_is_emptied_while_it_is_read_counts_anew() {
+    let directory = scratch();
+    let listed = format!("discovery.directories = [{:?}]", directory.path());
+    let mut setup = Setup::with_directory("delta", directory, &listed);
+    let mut first = setup.start_pool("jobs.inc(100)");
+    setup.push();
+    first.finish();
+    setup.empty_directory();
+    let _second = setup.start_pool("jobs.inc(500)");
+    setup.push();
+    let deltas = setup.points("jobs_total").into_iter().map(|it| it.value);
+    assert_eq!(
+        Vec::from_iter(deltas.filter(|&it| it > 0.0)),
+        [100.0, 500.0]
+    );
 }
 
 /// The receiver is a gRPC server with the default limit of 4 MiB.
