@@ -4,12 +4,16 @@
 
 mod alternatives;
 mod floor;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../../tests/it/support/large_inputs.rs"]
+mod large_inputs;
 mod measure;
 mod peer;
 mod publishing;
 mod pushes;
 mod sampler;
 mod scrapes;
+mod series;
 mod targets;
 
 use std::process::Command;
@@ -21,9 +25,10 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 /// Two of discovery's periods for checking a process.
 const IDLE: Duration = Duration::from_secs(12);
 
-const TABLES: [(&str, fn()); 7] = [
+const TABLES: [(&str, fn()); 8] = [
     ("scrapes", scrapes::print),
     ("crowd", scrapes::print_crowd),
+    ("series", series::print),
     ("jvm", alternatives::print_jvm),
     ("python", alternatives::print_python),
     ("publishing", publishing::print),

@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use axum::body::Bytes;
 use axum::extract::DefaultBodyLimit;
 
-use crate::measure::Server;
+use crate::measure::{Server, cpu_per_scrape};
 use crate::targets::Targets;
 
 const PUSHES: u32 = 7;
@@ -18,6 +18,7 @@ pub fn print() {
         let (address, requests) = start_receiver();
         let daemon = Server::daemon("");
         let before = daemon.mebibytes("VmRSS:");
+        let [scrape] = cpu_per_scrape([(&daemon, false)], (2000 / count).clamp(1, 200));
         daemon.reload(&format!(
             "otlp = {{ endpoint = 'http://{address}', interval = '1s' }}"
         ));
@@ -35,11 +36,7 @@ pub fn print() {
         (0..PUSHES).for_each(|_| assert!(await_push() > bytes / 2));
         let push = (daemon.cpu_time("otlp") - start).as_secs_f64() * 1000.0 / f64::from(PUSHES);
         let peak = daemon.mebibytes("VmHWM:");
-
-        daemon.reload("");
         daemon.assert_targets(count);
-        let [scrape] =
-            crate::measure::cpu_per_scrape([(&daemon, false)], (1000 / count).clamp(1, 200));
         println!(
             "| {count} | {bytes} | {push:.2} ms | {:.1} | {before:.1} MiB | {peak:.1} MiB |",
             push / scrape

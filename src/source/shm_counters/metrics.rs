@@ -1,5 +1,6 @@
 //! Turns a region's records into series, under the names that the program gave them.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::hash::{Hash, Hasher};
 
@@ -39,17 +40,19 @@ pub fn layout(
         let base = bases.get(&index).map(|&base| &records.series[base]);
         let is_spare = included_bases.contains(&index);
         let variant = (series.family, base.is_some(), is_spare);
-        if !definitions.contains_key(&variant) {
-            let mut definition = define(record, base.is_some());
-            definition.is_spare = is_spare;
-            if lists_raw_counters && matches!(record.kind, Type::Windows(_)) {
-                definition.set_raw(super::inventory::name(record), &[CounterId(0)]);
+        let definition = match definitions.entry(variant) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(place) => {
+                let mut definition = define(record, base.is_some());
+                definition.is_spare = is_spare;
+                if lists_raw_counters && matches!(record.kind, Type::Windows(_)) {
+                    definition.set_raw(super::inventory::name(record), &[CounterId(0)]);
+                }
+                hash_formula(record, &mut closures);
+                guard.allow(definition.heap_bytes())?;
+                *place.insert(list.add_definition(definition))
             }
-            hash_formula(record, &mut closures);
-            guard.allow(definition.heap_bytes())?;
-            definitions.insert(variant, list.add_definition(definition));
-        }
-        let definition = definitions[&variant];
+        };
         labels.clear();
         render_published_labels(
             &mut labels,
