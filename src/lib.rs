@@ -11,6 +11,8 @@ mod memory;
 
 mod procfs;
 
+mod process_memory;
+
 mod source;
 
 mod rules;

@@ -98,6 +98,10 @@ fn print_table(entries: &[TargetReport], output: &mut impl Write) -> io::Result<
             .problems
             .iter()
             .try_for_each(|problem| print_problem(problem, output))?;
+        if let Some(hint) = &entry.hint {
+            writeln!(output, "    hint:   {}", printable(&hint.cause))?;
+            writeln!(output, "    how:    {}", printable(&hint.remedy))?;
+        }
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod discovery_loop;
 mod dump;
+mod fields;
 mod health;
 mod list;
 mod logging;
@@ -58,6 +59,8 @@ enum Command {
     List(list::Options),
     /// Print the metrics or raw counters of saved regions
     Dump(dump::Options),
+    /// List the numbers in a process's heap that a [[field]] table can export
+    Fields(fields::Options),
     /// Ask a daemon on this host whether it is ready
     Health {
         /// The address that the daemon was given, if any
@@ -102,6 +105,7 @@ fn dispatch(arguments: Arguments) -> Outcome {
             wrong_usage("--raw takes one file")
         }
         Some(Command::Dump(options)) => dump::run(&options, &config()?),
+        Some(Command::Fields(options)) => fields::run(&options, &config()?),
         Some(Command::CheckConfig { file }) => {
             Config::load_for_serving(Some(&file))?;
             writeln!(io::stdout(), "{}: valid", file.display())?;
@@ -116,7 +120,7 @@ fn wrong_usage(message: &str) -> ! {
         .exit()
 }
 
-/// A target needs three descriptors, and the usual soft limit is 1,024.
+/// A target needs three or four descriptors, and the usual soft limit is 1,024.
 fn raise_descriptor_limit() {
     let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
     let raised = Rlimit {

@@ -32,6 +32,8 @@ pub struct Config {
     pub target: Vec<rules::TargetRule>,
     #[serde(deserialize_with = "tables")]
     pub rule: Vec<rules::Rule>,
+    #[serde(deserialize_with = "tables")]
+    pub field: Vec<rules::FieldRule>,
     /// The sources' sections are split off before the others are read.
     #[serde(skip)]
     sources: source::Settings,
@@ -127,6 +129,7 @@ impl Config {
             raw_counters: !self.rule.is_empty(),
             lookups: lookups.into(),
             no_device_access: false,
+            no_memory_access: !self.discovery.read_memory,
         };
         Sources::new(self.sources.clone(), options)
     }
@@ -138,6 +141,7 @@ impl Config {
             sampler: Arc::new(self.sampler.clone()),
             targets: self.target.clone(),
             rules: self.rule.as_slice().into(),
+            fields: self.field.clone(),
         }
     }
 }
@@ -321,6 +325,14 @@ mod tests {
                 "[[target]]\nlabels = { pool = \"a\" }",
                 ["a.toml:2:12", "`app_pool`"],
             ),
+            ("[[field]]\nname = 'a'", ["a.toml:1:1", "fields --pid"]),
+            ("[[field]]\npath = 'A.b'", ["a.toml:1:1", "`name`"]),
+            ("[[field]]\npath = 'a/B.c'", ["a.toml:2:8", "with dots"]),
+            (
+                "[[field]]\ntype = 'guage'",
+                ["a.toml:2:8", "did you mean `gauge`?"],
+            ),
+            ("[field]\npath = 'A.b'", ["a.toml:1:1", "double brackets"]),
             ("[[target]]\nsource = \"mono\"", ["a.toml:2:1", "`match`"]),
         ] {
             let message = parse(text).unwrap_err();

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use crate::model::{Problem, TargetInfo};
 use crate::os::FileId;
+use crate::process_memory::ProcessMemory;
 use crate::procfs::Program;
 use crate::source::{Input, Region, Source};
 
@@ -43,6 +44,8 @@ pub struct DiscoveredTarget {
     /// They are in the order of their sources.
     pub inputs: Vec<Input>,
     pub problems: Vec<Problem>,
+    /// Why it has no region. That matters only if its memory does not give the counters either.
+    pub problems_without_memory: Vec<Problem>,
     pub availability: Availability,
 }
 
@@ -85,6 +88,10 @@ impl DiscoveredTarget {
 
     pub fn regions(&self) -> impl Iterator<Item = &Region> {
         self.inputs.iter().filter_map(Input::region)
+    }
+
+    pub fn memory(&self) -> Option<&Arc<ProcessMemory>> {
+        self.inputs.iter().find_map(Input::memory)
     }
 }
 

@@ -13,7 +13,7 @@ use super::pool_directory::Worker;
 use super::process_details::{ProcessDetails, bare_target};
 use crate::model::{Problem, Reason};
 use crate::procfs::{Credentials, KubeletLogs, Maps, Procfs, Program, Stat};
-use crate::source::{Input, Origin, Source, Sources};
+use crate::source::{Input, MemoryPart, Origin, Source, Sources};
 
 /// A process can work for several applications, but not for any number.
 const MAX_POOLS: usize = 4;
@@ -107,7 +107,9 @@ impl Inspector {
         let files = maps.shared.iter();
         let mut claims =
             Vec::from_iter(files.filter_map(|it| Some((it, self.sources.claim(&it.path)?))));
-        let is_in_memory = |source: &Source| source.memory.iter().any(|it| it.is_in(maps));
+        let reads_memory = !self.sources.options.no_memory_access;
+        let is_in_memory =
+            |source: &Source| reads_memory && source.memory.iter().any(|it| it.is_in(maps));
         let runtime = self
             .sources
             .runtimes()
@@ -134,8 +136,10 @@ impl Inspector {
         let has_inputs =
             |source: &&Arc<Source>| !regions_of(source).is_empty() || is_in_memory(source);
         let mut found = Vec::from_iter(self.sources.iter().filter(has_inputs).cloned());
-        let silent_runtime = runtime.filter(|_| found.iter().all(|it| it.runtime.is_none()));
-        if let Some((source, _)) = silent_runtime {
+        let has_region =
+            |source: &Arc<Source>| source.runtime.is_some() && !regions_of(source).is_empty();
+        let silent_runtime = runtime.filter(|_| !found.iter().any(has_region));
+        if let Some((source, _)) = silent_runtime.filter(|(source, _)| !is_in_memory(source)) {
             found.insert(0, Arc::clone(source));
         }
         if found.is_empty() {
@@ -146,19 +150,32 @@ impl Inspector {
         let details = ProcessDetails::new(&candidate.program, &candidate.stat)?;
         let mut target = details.describe(found, &self.sources.options.lookups, maps);
         for source in found {
+            let (inputs_before, mut problems) = (target.inputs.len(), Vec::new());
             for mapped in regions_of(source) {
                 match details.open_region(mapped, &candidate.known) {
                     Ok(region) => target.inputs.push(Input::new(source, Origin::File(region))),
-                    Err(problem) => target.problems.push(problem),
+                    Err(problem) => problems.push(problem),
                 }
             }
-            if is_in_memory(source) {
-                let origin = Origin::Memory(Arc::clone(&candidate.program));
-                target.inputs.push(Input::new(source, origin));
+            if let Some((_, runtime)) = silent_runtime.filter(|(it, _)| it.name == source.name) {
+                problems.push(details.diagnose(runtime, maps));
             }
-        }
-        if let Some((_, runtime)) = silent_runtime {
-            target.problems.push(details.diagnose(runtime, maps));
+            let lacks_region = source.file.is_some() && target.inputs.len() == inputs_before;
+            match is_in_memory(source).then(|| details.open_memory(source, &candidate.known)) {
+                Some(Ok(memory)) => {
+                    let parts = lacks_region.then_some(MemoryPart::Region).into_iter();
+                    for part in parts.chain([MemoryPart::Runtime]) {
+                        target.inputs.push(Input::new(
+                            source,
+                            Origin::Memory(Arc::clone(&memory), part),
+                        ));
+                    }
+                    target.problems_without_memory.append(&mut problems);
+                }
+                Some(Err(hint)) => target.info.hint = Some(Box::new(hint)),
+                None => {}
+            }
+            target.problems.append(&mut problems);
         }
         inspection.target = Some(target);
         Ok(())

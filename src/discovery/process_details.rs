@@ -8,8 +8,9 @@ use super::pool_directory::PoolDirectory;
 use crate::model::{Lookup, Problem, Reason, TargetInfo, names};
 use crate::os::thread_pool::{self, Permit, Queue};
 use crate::os::{ForeignFile, OpenError, REMOTE_TIMEOUT};
+use crate::process_memory::ProcessMemory;
 use crate::procfs::{
-    CommandLine, Credentials, Maps, Process, Procfs, Program, Root, SharedFile, Stat,
+    CommandLine, Credentials, MappedFile, Maps, Process, Procfs, Program, Root, Stat,
 };
 use crate::source::{Input, Region, Runtime, RuntimeProcess, Source, Writer};
 
@@ -37,7 +38,7 @@ impl<'a> ProcessDetails<'a> {
         })
     }
 
-    pub fn open_region(&self, mapped: &SharedFile, known: &[Input]) -> Result<Region, Problem> {
+    pub fn open_region(&self, mapped: &MappedFile, known: &[Input]) -> Result<Region, Problem> {
         let is_same = |region: &&Region| region.mapped.iter().any(|it| it.id == mapped.id);
         let file = match known.iter().filter_map(Input::region).find(is_same) {
             Some(region) => Arc::clone(&region.file),
@@ -54,14 +55,33 @@ impl<'a> ProcessDetails<'a> {
         })
     }
 
+    /// The error is a hint, which says what the memory would give.
+    pub fn open_memory(
+        &self,
+        source: &Source,
+        known: &[Input],
+    ) -> Result<Arc<ProcessMemory>, Problem> {
+        if let Some(memory) = known.iter().find_map(Input::memory) {
+            return Ok(Arc::clone(memory));
+        }
+        let gain = source.memory.as_ref().map_or("", |it| it.gain());
+        let explain = |problem: Problem| Problem {
+            cause: format!("its memory would give {gain}, but {}", problem.cause).into(),
+            ..problem
+        };
+        ProcessMemory::open(self.program, self.credentials)
+            .map(Arc::new)
+            .map_err(explain)
+    }
+
     /// Fails at once if the file's file system is known to hang, so that it takes no further thread.
-    fn enter_file_system(&self, mapped: &SharedFile) -> Result<Permit, Problem> {
+    fn enter_file_system(&self, mapped: &MappedFile) -> Result<Permit, Problem> {
         let (device, uid) = (mapped.id.device, self.credentials.uid);
         thread_pool::enter(Queue::FileSystem { device, uid }, REMOTE_TIMEOUT)
             .ok_or_else(|| OpenError::timed_out().into_problem(mapped.path.display()))
     }
 
-    fn open(&self, mapped: &SharedFile) -> Result<ForeignFile, Problem> {
+    fn open(&self, mapped: &MappedFile) -> Result<ForeignFile, Problem> {
         let _permit = self.enter_file_system(mapped)?;
         let root = self.root()?;
         let path = root.inner_path(&mapped.path);
@@ -94,7 +114,7 @@ impl<'a> ProcessDetails<'a> {
     pub fn open_pool(
         &self,
         source: &Arc<Source>,
-        mapped: &SharedFile,
+        mapped: &MappedFile,
     ) -> Result<Option<PoolDirectory>, Problem> {
         let _permit = self.enter_file_system(mapped)?;
         let root = self.root()?;

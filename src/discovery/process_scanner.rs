@@ -254,7 +254,7 @@ impl ProcessScanner {
         }
         let grace_end = known.started.map(|started| started + GRACE);
         discovered.availability = Availability::Readable { grace_end };
-        if discovered.inputs.is_empty() && known.is_younger_than(GRACE) {
+        if discovered.regions().next().is_none() && known.is_younger_than(GRACE) {
             self.follow_ups.insert(pid);
         }
         let key = TargetKey {
@@ -331,13 +331,13 @@ impl ProcessScanner {
             let Some(known) = self.tracked.get(&pid) else {
                 continue;
             };
-            let has_no_inputs = known
+            let has_no_region = known
                 .target
                 .iter()
-                .any(|it| it.discovered.inputs.is_empty());
+                .any(|it| it.discovered.regions().next().is_none());
             if known.inspection.is_some() {
                 self.finish_inspection(pid, Duration::ZERO, changes);
-            } else if has_no_inputs {
+            } else if has_no_region {
                 if known.is_younger_than(GRACE) {
                     self.follow_ups.insert(pid);
                 }

@@ -12,6 +12,7 @@ use crate::procfs::KubeletLogs;
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct Settings {
     pub processes: bool,
+    pub read_memory: bool,
     pub directories: Vec<PathBuf>,
     pub interval: Interval<100>,
     pub pod_logs: PathBuf,
@@ -22,6 +23,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             processes: true,
+            read_memory: true,
             directories: Vec::new(),
             interval: Interval(Duration::from_secs(2)),
             pod_logs: "/var/log/pods".into(),

@@ -124,7 +124,7 @@ impl TrackedProcess {
             (None, _) => true,
             (Some(Access::Denied(_)), _) => is_due,
             // What kept its region from us may have passed.
-            (_, Some(target)) if target.discovered.inputs.is_empty() && is_due => true,
+            (_, Some(target)) if target.discovered.regions().next().is_none() && is_due => true,
             (_, Some(target)) if target.lacks_pod_names() => is_due || is_likely_to_change,
             _ => stat.may_have_mapped_since(&self.stat) && (is_due || is_likely_to_change),
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::model::{Family, Problem, Snapshot, TargetSnapshot, Value};
+use crate::model::{Family, LabelText, Problem, Snapshot, TargetSnapshot, Value};
 use crate::targets::{PushRecord, SelfMetrics};
 use crate::{procfs, sampler};
 
@@ -38,6 +38,8 @@ pub struct TargetReport {
     /// The share of time spent in each state, in order of precedence, with the idle state last.
     pub time_shares: Vec<Share>,
     pub problems: Vec<Explanation>,
+    /// What more could be read, and how.
+    pub hint: Option<Explanation>,
 }
 
 #[derive(Serialize)]
@@ -97,12 +99,13 @@ impl TargetReport {
                     _ => None,
                 })
         };
+        let is_heap = |it: &(LabelText<'_>, f64)| it.0.get("area").is_none_or(|it| it == "heap");
         let heap = snapshot
             .semconv_mappings_of(info)
             .find_map(|semconv_mapping| {
                 let [used, max] = semconv_mapping
                     .heap?
-                    .map(|family| Some(numbers(family).next()?.1 as i64));
+                    .map(|family| Some(numbers(family).find(is_heap)?.1 as i64));
                 Some(Heap {
                     used_bytes: used?,
                     max_bytes: max.filter(|&max| max > 0)?,
@@ -133,6 +136,7 @@ impl TargetReport {
             heap,
             time_shares: shares.collect(),
             problems: target.problems.iter().map(Into::into).collect(),
+            hint: info.hint.as_deref().map(Into::into),
         }
     }
 }

@@ -59,6 +59,9 @@ pub struct Definition {
     pub raw: Option<Arc<RawCounter>>,
     /// Whether it is served only if a rule exports it.
     pub is_spare: bool,
+    /// Whether its value, when it has one, replaces that of the same series from an earlier reader. An
+    /// info series replaces that of its family, whatever their labels.
+    pub overrides: bool,
 }
 
 /// A number as its runtime names it, for rules to match. A string is never one.
@@ -80,6 +83,7 @@ impl Definition {
             own_counters: 0,
             raw: None,
             is_spare: false,
+            overrides: false,
         }
     }
 

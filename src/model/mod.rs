@@ -5,6 +5,7 @@ mod definition;
 mod distribution;
 mod fair_share;
 mod family;
+mod field;
 mod interning;
 mod interval;
 mod labels;
@@ -29,6 +30,7 @@ pub use distribution::{Buckets, Distribution};
 pub use fair_share::{Claim, FairShare};
 pub(crate) use family::families;
 pub use family::{Family, Kind, Unit};
+pub use field::{Field, FieldPath, PathStep};
 pub use interning::{Interner, keyed_hash, keyed_hasher};
 pub use interval::Interval;
 pub use labels::{
@@ -38,7 +40,7 @@ pub use labels::{
 pub use limits::{Limits, MIN_MEMORY};
 pub use problem::{Problem, Reason};
 pub use row::{CounterId, Number, Row};
-pub use sampling::{Activity, SumCount};
+pub use sampling::{Activity, ESTIMATED, SumCount};
 pub use scale::Scale;
 pub use schema::{ReaderInfo, Schema};
 pub use section::{Sample, Section, SeriesTable, StoredValue, Values};

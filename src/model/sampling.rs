@@ -2,7 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{CounterId, Row};
+use super::{CounterId, Family, Row};
+
+pub static ESTIMATED: Family = Family::counter(
+    "shm_target_estimated_observations",
+    "Operations that the metric in the label metric did not see one by one, and has estimated.",
+);
 
 /// One reading of a running total, and of the number of operations in it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use super::Family;
 
 pub struct SemconvMapping {
     pub source: &'static str,
-    /// The families that hold the heap in use and the heap's limit.
+    /// The families that hold the heap in use and the heap's limit, under the label `area="heap"`.
     pub heap: Option<[&'static Family; 2]>,
     pub conventions: Vec<Convention>,
 }
@@ -34,8 +34,10 @@ pub struct Translation {
     pub relabel: fn(&str, &str) -> Option<Attributes>,
     /// A boolean attribute that is added to every point.
     pub bool_attribute: Option<(&'static str, bool)>,
-    /// A family whose value is subtracted from this one's.
+    /// A family whose series with the same labels is subtracted from this one.
     pub subtrahend: Option<&'static Family>,
+    /// A family that holds the same total in more detail. While it has a value, this one is not pushed.
+    pub superseded_by: Option<&'static Family>,
 }
 
 /// An OpenTelemetry instrument. It has the kind of its family, except that a gauge becomes an
@@ -53,6 +55,7 @@ impl Translation {
             relabel: |_, _| None,
             bool_attribute: None,
             subtrahend: None,
+            superseded_by: None,
         }
     }
 }

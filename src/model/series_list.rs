@@ -130,7 +130,7 @@ impl SeriesList {
         (self.closure_hash?, &self.entries, &self.labels).hash(&mut hasher);
         for it in &self.definitions {
             (&it.family, it.scale, &it.watched, it.bounds).hash(&mut hasher);
-            (it.own_counters, &it.raw, it.is_spare).hash(&mut hasher);
+            (it.own_counters, &it.raw, it.is_spare, it.overrides).hash(&mut hasher);
         }
         Some(hasher.finish())
     }

@@ -120,25 +120,36 @@ pub struct Matches {
     pub targets: Vec<usize>,
     /// For each `[[rule]]`, how many series.
     pub rules: Vec<usize>,
+    /// For each `[[field]]`, how many targets whose memory is read.
+    pub fields: Vec<usize>,
 }
 
 impl Matches {
     /// Zero counts for that many tables of each kind.
-    pub fn none(targets: usize, rules: usize) -> Self {
-        let (targets, rules) = (vec![0; targets], vec![0; rules]);
-        Self { targets, rules }
+    pub fn none(targets: usize, rules: usize, fields: usize) -> Self {
+        Self {
+            targets: vec![0; targets],
+            rules: vec![0; rules],
+            fields: vec![0; fields],
+        }
     }
 
     pub fn add(&mut self, other: &Self) {
-        let targets = self.targets.iter_mut().zip(&other.targets);
-        for (total, count) in targets.chain(self.rules.iter_mut().zip(&other.rules)) {
+        let totals = self.targets.iter_mut().zip(&other.targets);
+        let totals = totals.chain(self.rules.iter_mut().zip(&other.rules));
+        for (total, count) in totals.chain(self.fields.iter_mut().zip(&other.fields)) {
             *total += count;
         }
     }
 
     /// Each table's name, number and count.
     pub fn iter(&self) -> impl Iterator<Item = (&'static str, usize, usize)> {
-        let tables = [("target", &self.targets), ("rule", &self.rules)].into_iter();
+        let tables = [
+            ("target", &self.targets),
+            ("rule", &self.rules),
+            ("field", &self.fields),
+        ]
+        .into_iter();
         tables.flat_map(|(table, counts)| {
             (1..)
                 .zip(counts)

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::{Labels, render_labels};
+use super::{Labels, Problem, render_labels};
 
 /// The pod, container and systemd unit of a process, as far as the host can tell.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -78,6 +78,8 @@ pub struct TargetInfo {
     pub looked_up: Vec<(Lookup, String)>,
     /// The labels that `[[target]]` tables add, sorted by name.
     pub labels: Labels,
+    /// What more could be read, and how. Unlike a problem, it is shown only to people.
+    pub hint: Option<Box<Problem>>,
 }
 
 /// A target's unique ID and identifying labels, with its metadata.

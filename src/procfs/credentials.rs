@@ -51,6 +51,14 @@ impl Credentials {
         self.denial_for((geteuid().as_raw(), getegid().as_raw()), held, what)
     }
 
+    /// Opening a process's memory is checked as attaching a debugger is, which Yama can restrict further.
+    pub fn memory_denial(&self) -> Problem {
+        let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope");
+        let held = capabilities(None).map_or(CapabilitySet::empty(), |sets| sets.effective);
+        let by_yama = yama_denial(scope.unwrap_or_default().trim(), held);
+        by_yama.unwrap_or_else(|| self.denial("the process's memory"))
+    }
+
     fn denial_for(&self, ours: (u32, u32), held: CapabilitySet, what: &str) -> Problem {
         let (uid, gid) = (self.uid, self.gid);
         let reads_any_file = CapabilitySet::DAC_READ_SEARCH | CapabilitySet::DAC_OVERRIDE;
@@ -76,6 +84,18 @@ impl Credentials {
         );
         Problem::new(Reason::PermissionDenied, cause, remedy)
     }
+}
+
+fn yama_denial(scope: &str, held: CapabilitySet) -> Option<Problem> {
+    let remedy = match scope {
+        "1" | "2" if !held.contains(CapabilitySet::SYS_PTRACE) => {
+            "grant the exporter CAP_SYS_PTRACE"
+        }
+        "3" => "nothing allows it on this host; set discovery.read_memory = false to stop trying",
+        _ => return None,
+    };
+    let cause = format!("permission is denied, since kernel.yama.ptrace_scope is {scope}");
+    Some(Problem::new(Reason::PermissionDenied, cause, remedy))
 }
 
 impl Process {
@@ -106,6 +126,19 @@ pub(super) fn translate(uid_map: &str, uid: u32) -> u32 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn yama_is_blamed_only_where_it_refuses() {
+        let blames = |held| ["", "0", "1", "2", "3"].map(|it| yama_denial(it, held).is_some());
+        assert_eq!(
+            blames(CapabilitySet::empty()),
+            [false, false, true, true, true]
+        );
+        assert_eq!(
+            blames(CapabilitySet::SYS_PTRACE),
+            [false, false, false, false, true]
+        );
+    }
 
     #[test]
     fn the_remedy_names_only_what_is_missing() {

@@ -12,19 +12,19 @@ use super::Process;
 use crate::memory::with_untouched_mapping;
 use crate::os::{FileId, ForeignFile, OpenError};
 
-/// A file that a process has mapped shared and writable.
+/// One mapping of a file in a process.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SharedFile {
+pub struct MappedFile {
     /// The path starts at our root if the process shares our mounts, and otherwise at its own.
     pub path: PathBuf,
     /// The id as `maps` gives it. On overlayfs and btrfs, `stat` gives another.
     pub id: FileId,
     pub deleted: bool,
-    start: u64,
+    pub start: u64,
     end: u64,
 }
 
-impl SharedFile {
+impl MappedFile {
     /// Whether `file` is the one that is mapped, which also proves that the process can read it.
     pub fn is(&self, file: &ForeignFile) -> bool {
         file.id() == self.id || id_in_maps(file) == Some(self.id)
@@ -37,7 +37,8 @@ impl SharedFile {
 
 #[derive(Debug, Default)]
 pub struct Maps {
-    pub shared: Vec<SharedFile>,
+    /// The files that are mapped shared and writable.
+    pub shared: Vec<MappedFile>,
     /// The file names of the executable and its libraries.
     pub code: BTreeSet<String>,
 }
@@ -54,7 +55,7 @@ impl Process {
             if line.permissions == "rw-s" || line.permissions == "rwxs" {
                 let is_new = maps.shared.last().is_none_or(|last| last.id != line.id);
                 if is_new && maps.shared.len() < MAX_SHARED && wanted(path) {
-                    maps.shared.push(line.into_shared_file());
+                    maps.shared.push(line.into_mapped_file());
                 }
             } else if line.permissions.contains('x')
                 && maps.code.len() < MAX_CODE
@@ -66,13 +67,31 @@ impl Process {
         Ok(maps)
     }
 
+    /// Finds the first mapping of a library that is loaded. One that is merely mapped whole, as a profiler
+    /// might do, has no writable part after it.
+    pub fn library(&self, file_name: &str) -> io::Result<Option<MappedFile>> {
+        let (mut first_part, mut loaded) = (None, None);
+        self.each_mapped_file(|line| {
+            let name = line.path.rsplit(|&byte| byte == b'/').next();
+            if loaded.is_some() || name != Some(file_name.as_bytes()) {
+                return;
+            }
+            if line.offset == 0 {
+                first_part = Some(line.into_mapped_file());
+            } else if line.permissions == "rw-p" {
+                loaded = first_part.take().filter(|it| it.id == line.id);
+            }
+        })?;
+        Ok(loaded)
+    }
+
     /// Checks one mapping, which is far cheaper than reading `maps` again.
-    pub fn still_maps(&self, file: &SharedFile) -> bool {
+    pub fn still_maps(&self, file: &MappedFile) -> bool {
         !matches!(self.read_link(&file.link()), Err(error) if super::is_gone(&error))
     }
 
     /// Reaches a file that has lost its name. Needs CAP_CHECKPOINT_RESTORE or CAP_SYS_ADMIN.
-    pub fn open_mapped(&self, file: &SharedFile) -> Result<ForeignFile, OpenError> {
+    pub fn open_mapped(&self, file: &MappedFile) -> Result<ForeignFile, OpenError> {
         ForeignFile::reopen(&self.open_with(&file.link(), OFlags::PATH)?)
     }
 
@@ -108,6 +127,7 @@ pub(super) struct Line<'a> {
     start: u64,
     end: u64,
     permissions: &'a str,
+    offset: u64,
     id: FileId,
     path: &'a [u8],
     deleted: bool,
@@ -120,7 +140,8 @@ impl<'a> Line<'a> {
         let mut fields = std::str::from_utf8(fields).ok()?.split_ascii_whitespace();
         let (start, end) = fields.next()?.split_once('-')?;
         let permissions = fields.next()?;
-        let (major, minor) = fields.nth(1)?.split_once(':')?;
+        let offset = u64::from_str_radix(fields.next()?, 16).ok()?;
+        let (major, minor) = fields.next()?.split_once(':')?;
         let hex = |text| u32::from_str_radix(text, 16).ok();
         let id = FileId {
             device: rustix::fs::makedev(hex(major)?, hex(minor)?),
@@ -132,14 +153,15 @@ impl<'a> Line<'a> {
             start: u64::from_str_radix(start, 16).ok()?,
             end: u64::from_str_radix(end, 16).ok()?,
             permissions,
+            offset,
             id,
             path: unlinked.unwrap_or(path),
             deleted: unlinked.is_some(),
         })
     }
 
-    fn into_shared_file(self) -> SharedFile {
-        SharedFile {
+    fn into_mapped_file(self) -> MappedFile {
+        MappedFile {
             path: OsStr::from_bytes(self.path).into(),
             id: self.id,
             deleted: self.deleted,
@@ -156,7 +178,7 @@ mod tests {
     #[test]
     fn a_line_gives_the_file_its_id_and_its_link() {
         let line = b"00a000-00b000 rw-s 00000000 fe:01 77   /my tmp/hsperfdata_a/1 (deleted)\n";
-        let file = Line::parse(line).unwrap().into_shared_file();
+        let file = Line::parse(line).unwrap().into_mapped_file();
         assert_eq!(file.path, Path::new("/my tmp/hsperfdata_a/1"));
         assert_eq!((file.id.device, file.id.inode), (0xfe01, 77));
         assert!(file.deleted);

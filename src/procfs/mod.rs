@@ -25,7 +25,7 @@ pub use credentials::Credentials;
 pub use exits::{ExitWatch, ExitWatcher, Waker};
 pub use host::{boot_id, host_name, sees_whole_host};
 pub use kubelet::KubeletLogs;
-pub use maps::{Maps, SharedFile};
+pub use maps::{MappedFile, Maps};
 pub use memory_limit::own_memory_limit;
 pub use process::{Process, is_gone};
 pub use process_table::Procfs;

@@ -78,6 +78,10 @@ impl Process {
         Ok(self.open_with(name, OFlags::RDONLY)?.into())
     }
 
+    pub fn open_memory(&self) -> io::Result<File> {
+        self.open_file("mem")
+    }
+
     pub(super) fn read_text(&self, name: &str) -> io::Result<String> {
         // This is what the kernel allows by default for arguments and environment together.
         const LIMIT: u64 = 2 << 20;

@@ -39,7 +39,7 @@ impl Pattern {
         Self::new(text, regex, None)
     }
 
-    fn glob(text: &str) -> Result<Self, String> {
+    pub fn glob(text: &str) -> Result<Self, String> {
         check_length(text)?;
         let looks_like_regex =
             text.starts_with('^') || ["\\", "(.*)", "(.+)"].iter().any(|it| text.contains(it));

@@ -72,14 +72,17 @@ impl TryFrom<Template> for MetricName {
     type Error = &'static str;
 
     fn try_from(template: Template) -> Result<Self, Self::Error> {
-        let name = template.with_placeholders();
-        if !name.starts_with(|c: char| c.is_ascii_alphabetic()) || !name.chars().all(is_name_char) {
-            Err("this is no metric name; use letters, digits and `_`, starting with a letter")
-        } else if names::is_reserved(&name) {
-            Err("`shm_target_` and `shm_exporter_` are the exporter's own; choose another prefix")
-        } else {
-            Ok(Self(template))
-        }
+        check_metric_name(&template.with_placeholders()).map(|()| Self(template))
+    }
+}
+
+pub(super) fn check_metric_name(name: &str) -> Result<(), &'static str> {
+    if !name.starts_with(|c: char| c.is_ascii_alphabetic()) || !name.chars().all(is_name_char) {
+        Err("this is no metric name; use letters, digits and `_`, starting with a letter")
+    } else if names::is_reserved(name) {
+        Err("`shm_target_` and `shm_exporter_` are the exporter's own; choose another prefix")
+    } else {
+        Ok(())
     }
 }
 

@@ -1,17 +1,17 @@
 //! Runs a reader that can hang on the thread pool. No method here waits for it.
 //!
 //! A scrape calls [`BackgroundReader::request`], waits for the [`PendingRead`] without holding any
-//! lock, and then takes the answer.
+//! lock, and then takes the answer. The sampler starts a poll at one tick, and takes its answer at the next.
 
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::model::{Problem, Reason, Row, Schema};
-use crate::os::thread_pool::Job;
+use crate::model::{Field, Problem, Reason, Row, Schema};
+use crate::os::thread_pool::{Job, Queue};
 use crate::os::{BlockingCall, clock};
-use crate::source::{Blocking, ParsePermit, Reader, ReaderOptions};
+use crate::source::{BetweenScrapes, Blocking, ParsePermit, Reader, ReaderOptions};
 
 /// A read that finished too late for its scrape may serve the next one for this long. Otherwise a
 /// reader that is always slow would never be served. It allows scrapes two minutes apart.
@@ -21,9 +21,11 @@ pub struct BackgroundReader {
     /// Only the one call that is under way takes this lock.
     reader: Arc<Mutex<OpenReader>>,
     blocking: Blocking,
-    /// It answers `None` for maintenance.
+    /// It answers `None` for maintenance, and for a poll that found no change.
     call: BlockingCall<Option<Answer>>,
     answer: Option<Answer>,
+    /// The answer of a poll. It is always older than `answer`.
+    polled: Option<Answer>,
     /// When the latest request was made.
     requested: Instant,
     /// What the next call must tell the reader first.
@@ -40,6 +42,7 @@ struct OpenReader {
 
 pub enum News {
     ForgetLayout,
+    Fields(Arc<[Field]>),
     /// The arguments of `Reader::keep_counters`, for this schema.
     KeepCounters(Weak<Schema>, Vec<bool>, Vec<Problem>),
 }
@@ -57,6 +60,7 @@ impl OpenReader {
         for it in news {
             match it {
                 News::ForgetLayout => self.reader.forget_layout(),
+                News::Fields(fields) => self.reader.set_fields(&fields),
                 News::KeepCounters(schema, is_kept, why) => {
                     if schema.as_ptr() == Arc::as_ptr(&self.schema) {
                         self.reader.keep_counters(&is_kept, &why);
@@ -107,6 +111,7 @@ impl BackgroundReader {
             blocking,
             call: BlockingCall::default(),
             answer: None,
+            polled: None,
             requested: clock::now(),
             news: Vec::new(),
             heap_bytes: 0,
@@ -144,9 +149,18 @@ impl BackgroundReader {
         doubt: &mut Option<Problem>,
     ) -> Result<Arc<Schema>, Problem> {
         let timeout = self.blocking.timeout;
+        let (what, remedy) = match self.blocking.queue {
+            Queue::Processes { .. } => (
+                "the process's memory",
+                "check whether it is swapped out, and the load of the host",
+            ),
+            _ => (
+                "it",
+                "check the file system that it is on, and the load of the host",
+            ),
+        };
         let too_slow = |consequence| {
-            let cause = format!("reading it takes over {timeout:?}{consequence}");
-            let remedy = "check the file system that it is on, and the load of the host";
+            let cause = format!("reading {what} takes over {timeout:?}{consequence}");
             Problem::new(Reason::Timeout, cause, remedy)
         };
         let answer = self.answer.take();
@@ -165,9 +179,42 @@ impl BackgroundReader {
         Ok(schema)
     }
 
+    pub fn takes_polls(&self) -> bool {
+        self.blocking.between_scrapes == BetweenScrapes::Polls
+    }
+
+    /// Rows must be taken in the order in which they were read, so a poll waits for a scrape's answer to go.
+    pub fn can_poll(&self) -> bool {
+        !self.call.is_pending() && self.answer.is_none()
+    }
+
+    /// With `must_read`, the reader is not asked whether it has changed.
+    pub fn start_poll(&mut self, must_read: bool) {
+        let permit = ParsePermit {
+            is_poll: true,
+            ..ParsePermit::new(false)
+        };
+        self.start(move |it| {
+            (must_read || it.reader.has_changed()).then(|| it.read(clock::now(), permit))
+        });
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.call.is_pending()
+    }
+
+    /// Moves the answer of the latest poll into `row`, if it has come. The time is what the poll cost.
+    pub fn take_polled(&mut self, row: &mut Row) -> Option<(Arc<Schema>, Duration)> {
+        self.collect_answer();
+        let answer = self.polled.take()?;
+        let (schema, polled) = answer.outcome.ok()?;
+        *row = polled;
+        Some((schema, answer.permit.background_time))
+    }
+
     pub fn maintain(&mut self, options: &ReaderOptions) {
         self.collect_answer();
-        if self.blocking.needs_maintenance {
+        if self.blocking.between_scrapes == BetweenScrapes::Maintenance {
             let options = options.clone();
             self.start(move |it| {
                 it.reader.maintain(&options);
@@ -194,6 +241,7 @@ impl BackgroundReader {
 
     fn collect_answer(&mut self) {
         match self.call.take() {
+            Some(Ok(Some(answer))) if answer.permit.is_poll => self.polled = Some(answer),
             Some(Ok(Some(answer))) => self.answer = Some(answer),
             Some(Err(panic)) => {
                 self.answer = Some(Answer {

@@ -6,7 +6,7 @@ use super::SamplerSettings;
 use super::per_target_limits::PerTargetLimits;
 use crate::memory::AllocationGuard;
 use crate::model::{
-    Activity, Limits, ListedSeries, Problem, ReaderInfo, Schema, SeriesList, keyed_hash,
+    Activity, Field, Limits, ListedSeries, Problem, ReaderInfo, Schema, SeriesList, keyed_hash,
 };
 use crate::rules::RuleSet;
 
@@ -18,6 +18,7 @@ const MAX_SHARED_BYTES: usize = 64 << 10;
 pub struct SeriesConfig {
     pub settings: Arc<SamplerSettings>,
     pub rules: RuleSet,
+    pub fields: Arc<[Field]>,
     pub limits: Limits,
     /// Whether it is certain that no earlier run of the daemon has exported this target.
     pub is_first_to_attach: bool,

@@ -6,6 +6,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+
 use super::background_reader::{BackgroundReader, News, PendingRead};
 use super::compiled_schema::{CompiledSchema, SeriesConfig};
 use super::series_state::{Reading, SeriesState};
@@ -23,6 +25,8 @@ const REST_FACTOR_PER_READER: usize = 20;
 const REST_AFTER_FAILURE: Duration = Duration::from_millis(250);
 /// A read is repeated if a watched cell moved during it, but a busy writer never stands still.
 const ATTEMPTS: usize = 3;
+/// About what it costs to hand a poll to another thread, which no clock of ours shows.
+const HANDOVER_COST: Duration = Duration::from_micros(20);
 
 pub struct ReaderState {
     loader: Loader,
@@ -31,6 +35,8 @@ pub struct ReaderState {
     change_detector: Option<ChangeDetector>,
     /// Whether the next poll must read even if nothing has changed.
     wants_a_read: bool,
+    /// Whether the next poll must come, to take the answer of one that runs on the thread pool.
+    awaits_answer: bool,
     is_worth_polling: bool,
     /// Whether the sampler has been told of the current schema.
     is_registered: bool,
@@ -47,7 +53,8 @@ enum Loader {
 }
 
 impl Loader {
-    fn new(reader: Box<dyn Reader>) -> Self {
+    fn new(mut reader: Box<dyn Reader>, config: &SeriesConfig) -> Self {
+        reader.set_fields(&config.fields);
         match reader.blocking() {
             Some(blocking) => Self::Background(Box::new(BackgroundReader::new(reader, blocking))),
             None => Self::Direct(reader),
@@ -59,10 +66,11 @@ impl ReaderState {
     pub fn new(reader: Box<dyn Reader>, config: SeriesConfig) -> Self {
         Self {
             is_worth_polling: reader.blocking().is_none(),
-            loader: Loader::new(reader),
+            loader: Loader::new(reader, &config),
             series: SeriesState::new(config),
             change_detector: None,
             wants_a_read: true,
+            awaits_answer: false,
             is_registered: false,
             rests_until: None,
             activity: None,
@@ -72,7 +80,7 @@ impl ReaderState {
 
     /// The series keep their state.
     pub fn replace_reader(&mut self, reader: Box<dyn Reader>) {
-        (self.loader, self.change_detector) = (Loader::new(reader), None);
+        (self.loader, self.change_detector) = (Loader::new(reader, self.series.config()), None);
     }
 
     pub fn configure(&mut self, config: &SeriesConfig) {
@@ -80,8 +88,14 @@ impl ReaderState {
         self.wants_a_read = true;
         // The reader's schema was not kept, and the new configuration may serve other parts of it.
         match &mut self.loader {
-            Loader::Direct(reader) => reader.forget_layout(),
-            Loader::Background(reader) => reader.tell(News::ForgetLayout),
+            Loader::Direct(reader) => {
+                reader.forget_layout();
+                reader.set_fields(&config.fields);
+            }
+            Loader::Background(reader) => {
+                reader.tell(News::ForgetLayout);
+                reader.tell(News::Fields(Arc::clone(&config.fields)));
+            }
         }
     }
 
@@ -119,6 +133,7 @@ impl ReaderState {
     /// Computes every series. It never blocks: a reader that may block gives what it has got.
     pub fn read(&mut self, row: &mut Row, permit: &mut ParsePermit) -> Result<Reading, Problem> {
         self.catching_panics(|this| {
+            this.take_polled(row)?;
             let doubt = this.load(row, permit)?;
             let mut reading = this.series.evaluate(row);
             reading.problems.extend(doubt);
@@ -143,28 +158,109 @@ impl ReaderState {
 
     /// Until this detects a change, a poll would find nothing.
     pub fn change_detector(&self) -> Option<&ChangeDetector> {
-        self.change_detector.as_ref().filter(|_| !self.wants_a_read)
+        let is_settled = !self.wants_a_read && !self.awaits_answer;
+        self.change_detector.as_ref().filter(|_| is_settled)
+    }
+
+    /// A poll on the thread pool costs far more than a look at a mapping. So a reader that may block is
+    /// polled only when the region of the same runtime has changed, if there is one.
+    pub fn poll_after_changes_of(&mut self, region: &Mutex<Self>) {
+        if self.may_block() && self.is_worth_polling && self.change_detector.is_none() {
+            self.change_detector
+                .clone_from(&region.lock().change_detector);
+            self.is_registered &= self.change_detector.is_none();
+        }
     }
 
     /// Advances the watched series for the sampler. It reads only if something has changed, and never
     /// parses a large layout. `resting` is how many readers are resting after a poll.
     pub fn poll(&mut self, row: &mut Row, now: Instant, resting: usize) {
         let is_unchanged = self.change_detector().is_some_and(|it| !it.has_changed());
-        if is_unchanged || self.is_resting(now) || self.may_block() {
+        if is_unchanged || self.is_resting(now) || (self.may_block() && !self.is_worth_polling) {
             return;
         }
         let started = thread_cpu_time();
         let outcome = self.catching_panics(|this| {
+            if this.may_block() {
+                return this.poll_in_background(row);
+            }
             this.load(row, &mut ParsePermit::new(false))?;
             this.wants_a_read = this.series.advance_watched(row);
-            Ok(())
+            Ok(Duration::ZERO)
         });
-        let least_rest = outcome.map_or(REST_AFTER_FAILURE, |()| Duration::ZERO);
-        let cost = thread_cpu_time().saturating_sub(started);
+        let least_rest = outcome
+            .as_ref()
+            .map_or(REST_AFTER_FAILURE, |_| Duration::ZERO);
+        let cost = thread_cpu_time().saturating_sub(started) + outcome.unwrap_or_default();
         let factor = MIN_REST_FACTOR.max(REST_FACTOR_PER_READER * resting) as f64;
         // The jitter keeps the busy readers from all being due at one tick.
         let rest = cost.mul_f64(factor * (0.75 + fastrand::f64() / 2.0));
         self.rests_until = Some(now + least_rest.max(rest));
+    }
+
+    /// Takes the answer of the last poll, and starts the next. Returns the cost on other threads.
+    fn poll_in_background(&mut self, row: &mut Row) -> Result<Duration, Problem> {
+        let mut cost = self.take_polled(row)?;
+        if let Loader::Background(reader) = &mut self.loader {
+            let detector = &mut self.change_detector;
+            let is_due =
+                self.wants_a_read || detector.as_ref().is_none_or(ChangeDetector::has_changed);
+            if is_due && reader.can_poll() {
+                detector.iter_mut().for_each(ChangeDetector::set);
+                reader.start_poll(self.wants_a_read);
+                cost += HANDOVER_COST;
+            }
+            self.awaits_answer = reader.is_busy();
+        }
+        Ok(cost)
+    }
+
+    /// Advances the watched series by the answer of a poll on the thread pool. Returns that poll's cost.
+    fn take_polled(&mut self, row: &mut Row) -> Result<Duration, Problem> {
+        let Loader::Background(reader) = &mut self.loader else {
+            return Ok(Duration::ZERO);
+        };
+        let Some((schema, cost)) = reader.take_polled(row) else {
+            return Ok(Duration::ZERO);
+        };
+        self.adopt_from_background(schema, row)?;
+        self.wants_a_read = self.series.advance_watched(row);
+        Ok(cost)
+    }
+
+    fn adopt_from_background(&mut self, schema: Arc<Schema>, row: &Row) -> Result<(), Problem> {
+        let Loader::Background(reader) = &mut self.loader else {
+            return Ok(());
+        };
+        let source = Arc::downgrade(&schema);
+        let is_new = self.series.adopt(schema, |is_kept, why| {
+            reader.tell(News::KeepCounters(source, is_kept.into(), why.into()));
+            false
+        })?;
+        if is_new && reader.takes_polls() {
+            self.watch_new_schema();
+        }
+        self.note_pause(row);
+        Ok(())
+    }
+
+    fn watch_new_schema(&mut self) {
+        let has_tick_ring = self.series.config().settings.tick_ring;
+        let activity = self.series.schema().and_then(|it| it.activity.as_ref());
+        let activity = activity.filter(|_| has_tick_ring);
+        let mut watched: Vec<_> = self.series.watched().collect();
+        (self.is_worth_polling, self.is_registered) = (!watched.is_empty(), false);
+        watched.extend(activity.iter().flat_map(|activity| &activity.watched));
+        self.activity = activity.map(|activity| (activity.clone(), false));
+        if let Loader::Direct(reader) = &self.loader {
+            self.change_detector = reader.change_detector(&watched);
+        }
+    }
+
+    fn note_pause(&mut self, row: &Row) {
+        if let Some((activity, is_paused)) = &mut self.activity {
+            *is_paused = (activity.is_paused)(row);
+        }
     }
 
     pub fn is_resting(&self, now: Instant) -> bool {
@@ -188,7 +284,9 @@ impl ReaderState {
             Err(panic)
         });
         if outcome.is_err() {
-            (self.change_detector, self.activity) = (None, None);
+            self.change_detector = None;
+            // A reader on the thread pool may go on with the same schema, which would not set it again.
+            self.activity = self.activity.take().filter(|_| self.may_block());
         }
         outcome
     }
@@ -199,43 +297,28 @@ impl ReaderState {
         row: &mut Row,
         permit: &mut ParsePermit,
     ) -> Result<Option<Problem>, Problem> {
-        let reader = match &mut self.loader {
-            Loader::Direct(reader) => reader,
-            Loader::Background(reader) => {
-                let mut doubt = None;
-                let schema = reader.take(row, permit, &mut doubt)?;
-                let source = Arc::downgrade(&schema);
-                self.series.adopt(schema, |is_kept, why| {
-                    reader.tell(News::KeepCounters(source, is_kept.into(), why.into()));
-                    false
-                })?;
-                return Ok(doubt);
-            }
-        };
+        if let Loader::Background(reader) = &mut self.loader {
+            let mut doubt = None;
+            let schema = reader.take(row, permit, &mut doubt)?;
+            self.adopt_from_background(schema, row)?;
+            return Ok(doubt);
+        }
         for _ in 0..ATTEMPTS {
             // The detector is set before the read, so that it detects whatever the read misses.
             if let Some(change_detector) = &mut self.change_detector {
                 change_detector.set();
             }
-            if let Some(schema) = reader.read(row, permit)?
+            if let Loader::Direct(reader) = &mut self.loader
+                && let Some(schema) = reader.read(row, permit)?
                 && adopt(&mut self.series, schema, &mut **reader, row)?
-                && let Some(schema) = self.series.schema()
             {
-                let has_tick_ring = self.series.config().settings.tick_ring;
-                let activity = schema.activity.as_ref().filter(|_| has_tick_ring);
-                let mut watched: Vec<_> = self.series.watched().collect();
-                (self.is_worth_polling, self.is_registered) = (!watched.is_empty(), false);
-                watched.extend(activity.iter().flat_map(|activity| &activity.watched));
-                self.change_detector = reader.change_detector(&watched);
-                self.activity = activity.map(|activity| (activity.clone(), false));
+                self.watch_new_schema();
             }
             if !self.change_detector.iter().any(ChangeDetector::has_changed) {
                 break;
             }
         }
-        if let Some((activity, is_paused)) = &mut self.activity {
-            *is_paused = (activity.is_paused)(row);
-        }
+        self.note_pause(row);
         Ok(None)
     }
 }

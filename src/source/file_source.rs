@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::{Reader, ReaderOptions};
 use crate::os::ForeignFile;
-use crate::procfs::SharedFile;
+use crate::procfs::MappedFile;
 
 /// This much of a file is enough to tell its format.
 pub const HEAD_LENGTH: usize = 4096;
@@ -28,7 +28,7 @@ pub struct Region {
     pub file: Arc<ForeignFile>,
     pub writer: Writer,
     /// The writer's mapping of the file, if it was found that way.
-    pub mapped: Option<SharedFile>,
+    pub mapped: Option<MappedFile>,
 }
 
 /// What is known about whoever writes a region.

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Connection, Region, Source, WorkerDirectory};
-use crate::procfs::Program;
+use super::{Connection, MemoryPart, Region, Source, WorkerDirectory};
+use crate::process_memory::ProcessMemory;
 
 #[derive(Clone)]
 pub struct Input {
@@ -15,7 +15,7 @@ pub struct Input {
 pub enum Origin {
     File(Region),
     Directory(Arc<WorkerDirectory>),
-    Memory(Arc<Program>),
+    Memory(Arc<ProcessMemory>, MemoryPart),
     Device(Arc<dyn Connection>),
 }
 
@@ -32,12 +32,21 @@ impl Input {
         }
     }
 
+    pub fn memory(&self) -> Option<&Arc<ProcessMemory>> {
+        match &self.origin {
+            Origin::Memory(memory, _) => Some(memory),
+            _ => None,
+        }
+    }
+
     /// Whether a reader of `other` can go on as the reader of this input.
     pub fn is_same(&self, other: &Self) -> bool {
         let is_same_origin = match (&self.origin, &other.origin) {
             (Origin::File(a), Origin::File(b)) => a.file.id() == b.file.id(),
             (Origin::Directory(a), Origin::Directory(b)) => Arc::ptr_eq(a, b),
-            (Origin::Memory(a), Origin::Memory(b)) => Arc::ptr_eq(a, b),
+            (Origin::Memory(a, a_part), Origin::Memory(b, b_part)) => {
+                Arc::ptr_eq(a, b) && a_part == b_part
+            }
             (Origin::Device(a), Origin::Device(b)) => Arc::ptr_eq(a, b),
             _ => false,
         };
@@ -46,7 +55,7 @@ impl Input {
 
     /// Whether the target is down when this input cannot be read.
     pub fn is_required(&self) -> bool {
-        !matches!(self.origin, Origin::Memory(_))
+        self.memory().is_none()
     }
 
     /// Whether its reader remembers something that a new one could not read again, such as the

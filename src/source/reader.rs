@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::memory::ChangeDetector;
-use crate::model::{CounterId, Limits, Lookup, Problem, Row, Schema};
+use crate::model::{CounterId, Field, Limits, Lookup, Problem, Row, Schema};
 use crate::os::thread_pool::Queue;
 
 /// Loads raw counters from one place. Opening one reads nothing, and so never blocks.
@@ -37,13 +37,22 @@ pub trait Reader: Send {
         None
     }
 
-    /// A reader that can hang must say so. It then runs on the thread pool, and is never sampled.
+    /// Says which `[[field]]` tables apply to its target.
+    fn set_fields(&mut self, _fields: &Arc<[Field]>) {}
+
+    /// A reader that can hang must say so. It then runs on the thread pool.
     fn blocking(&self) -> Option<Blocking> {
         None
     }
 
     /// Does work between scrapes, once per pass of discovery, if [`Blocking`] asks for that.
     fn maintain(&mut self, _options: &ReaderOptions) {}
+
+    /// Begins each poll, if [`Blocking`] asks for polls. It should cost far less than a read, which follows
+    /// only if a watched series may have changed since the last one.
+    fn has_changed(&mut self) -> bool {
+        true
+    }
 }
 
 /// Parsing a large layout takes long, so the daemon bounds the time that it spends on that. A reader
@@ -51,6 +60,8 @@ pub trait Reader: Send {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ParsePermit {
     pub is_granted: bool,
+    /// The read is for the sampler, which needs only the watched series.
+    pub is_poll: bool,
     pub uses: u8,
     pub was_refused: bool,
     /// The CPU time that the read has taken on other threads.
@@ -91,7 +102,16 @@ pub struct Blocking {
     pub queue: Queue,
     /// How long a scrape waits for a read.
     pub timeout: Duration,
-    pub needs_maintenance: bool,
+    pub between_scrapes: BetweenScrapes,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum BetweenScrapes {
+    Nothing,
+    /// `Reader::maintain` is called.
+    Maintenance,
+    /// The sampler follows its watched series.
+    Polls,
 }
 
 /// The parts of the configuration that all readers need.
@@ -103,4 +123,5 @@ pub struct ReaderOptions {
     pub lookups: Arc<[Lookup]>,
     /// Set by `list`, which must not take a port's text from the daemon or reset its board.
     pub no_device_access: bool,
+    pub no_memory_access: bool,
 }

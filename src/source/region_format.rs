@@ -78,7 +78,7 @@ pub struct Layout {
 /// Where each raw counter lies.
 #[derive(Default)]
 pub struct Cells {
-    pub(super) numbers: Vec<PackedCell>,
+    pub numbers: Vec<PackedCell>,
     texts: Vec<Range<usize>>,
 }
 
@@ -102,7 +102,7 @@ impl Cells {
         }))
     }
 
-    pub(super) fn load<M: Memory + ?Sized>(&self, memory: &M, row: &mut Row) {
+    pub fn load<M: Memory + ?Sized>(&self, memory: &M, row: &mut Row) {
         row.clear();
         let numbers = self
             .numbers

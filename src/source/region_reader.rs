@@ -7,7 +7,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::region_format::{Cells, MAX_PROBLEMS, RegionFormat, copy};
-use super::{Blocking, FileSource, ParsePermit, Reader, ReaderOptions, Region, Writer};
+use super::{
+    BetweenScrapes, Blocking, FileSource, ParsePermit, Reader, ReaderOptions, Region, Writer,
+};
 use crate::memory::{AllocationGuard, Cell, ChangeDetector, LayoutCheck, Mapping, Memory};
 use crate::model::{CounterId, Problem, Reason, Row, Schema};
 use crate::os::{ForeignFile, REMOTE_TIMEOUT};
@@ -205,7 +207,7 @@ impl<F: RegionFormat> Reader for RegionReader<F> {
         Some(Blocking {
             queue: self.region.file.remote_queue()?,
             timeout: REMOTE_TIMEOUT,
-            needs_maintenance: false,
+            between_scrapes: BetweenScrapes::Nothing,
         })
     }
 }

@@ -60,7 +60,7 @@ impl Sources {
         Some(match &input.origin {
             Origin::File(region) => source.file.as_ref()?.open(region, options),
             Origin::Directory(directory) => source.directory.as_ref()?.open(directory, options),
-            Origin::Memory(program) => source.memory.as_ref()?.open(program, options),
+            Origin::Memory(memory, part) => source.memory.as_ref()?.open(memory, *part, options),
             Origin::Device(connection) => Arc::clone(connection).reader(),
         })
     }

@@ -9,9 +9,14 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::{Blocking, Connection, Input, Origin, ParsePermit, Reader, Region, Source, Writer};
+use super::{
+    Blocking, Connection, Input, MemoryPart, MemorySource, Origin, ParsePermit, Reader,
+    ReaderOptions, Region, Source, Writer,
+};
 use crate::model::{CounterId, Family, Kind, Number, Problem, Reason, Row, Schema, Value};
 use crate::os::ForeignFile;
+use crate::process_memory::ProcessMemory;
+use crate::procfs::Maps;
 use crate::series::{SeriesConfig, SeriesState};
 
 pub fn seeded() -> ProptestConfig {
@@ -183,12 +188,16 @@ impl Connection for Script {
     }
 }
 
-impl super::MemorySource for Script {
-    fn is_in(&self, maps: &crate::procfs::Maps) -> bool {
+impl MemorySource for Script {
+    fn is_in(&self, maps: &Maps) -> bool {
         maps.code.contains("libscript.so")
     }
 
-    fn open(&self, _: &Arc<crate::procfs::Program>, _: &super::ReaderOptions) -> Box<dyn Reader> {
+    fn gain(&self) -> &'static str {
+        "more counters"
+    }
+
+    fn open(&self, _: &Arc<ProcessMemory>, _: MemoryPart, _: &ReaderOptions) -> Box<dyn Reader> {
         Box::new(self.clone())
     }
 }

@@ -179,8 +179,8 @@ fn is_current(read: &TargetRead, target: &Target, context: &Context, has_lost_id
 
 fn count_matches(list: &TargetList) -> Matches {
     let config = &list.context.config;
-    let mut matches = Matches::none(config.targets.len(), config.rules.len());
-    if !(config.targets.is_empty() && config.rules.is_empty()) {
+    let mut matches = config.no_matches();
+    if !(config.targets.is_empty() && config.rules.is_empty() && config.fields.is_empty()) {
         for target in list.targets.values() {
             target.add_matches_to(&mut matches);
         }

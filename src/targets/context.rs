@@ -12,9 +12,9 @@ use super::parse_budget::ParseBudget;
 use super::target_ids::{LabelSettings, TargetIds};
 use super::{self_metrics, status};
 use crate::discovery::TargetKey;
-use crate::model::{FairShare, Family, Limits, SemconvMapping};
+use crate::model::{FairShare, Family, Limits, Matches, SemconvMapping};
 use crate::os::clock;
-use crate::rules::{Rule, TargetRule};
+use crate::rules::{FieldRule, Rule, TargetRule};
 use crate::sampler::{self, Sampler};
 use crate::series::SamplerSettings;
 use crate::source::{Sources, process_usage};
@@ -26,6 +26,13 @@ pub struct CollectConfig {
     pub sampler: Arc<SamplerSettings>,
     pub targets: Vec<TargetRule>,
     pub rules: Arc<[Rule]>,
+    pub fields: Vec<FieldRule>,
+}
+
+impl CollectConfig {
+    pub fn no_matches(&self) -> Matches {
+        Matches::none(self.targets.len(), self.rules.len(), self.fields.len())
+    }
 }
 
 pub struct Context {

@@ -42,6 +42,15 @@ impl HealthReport {
         }
 
         let inputs = || results.iter().filter_map(|it| Some((input_of(it)?, it)));
+        let of_memory = || inputs().filter(|(input, _)| input.memory().is_some());
+        let is_hopeless = |(_, it): (_, &ReaderResult)| {
+            it.outcome
+                .as_ref()
+                .is_err_and(|it| it.reason != Reason::NotReady)
+        };
+        if of_memory().next().is_some() && of_memory().all(is_hopeless) {
+            problems.splice(..0, target.problems_without_memory.iter().cloned());
+        }
         let is_starting = |it: &Problem| {
             matches!(
                 it.reason,

@@ -142,6 +142,7 @@ impl Readers {
     ) -> Vec<ReaderResult> {
         let mut results = Vec::with_capacity(self.open.len());
         (self.heap_bytes, self.may_block) = (0, false);
+        let mut region: Option<(&str, Arc<Mutex<ReaderState>>)> = None;
         self.open.retain(|reader| {
             let input = match reader.role {
                 Role::Input(index, _) => Some(index),
@@ -157,11 +158,20 @@ impl Readers {
                 self.heap_bytes + state.heap_bytes(),
                 self.may_block || state.may_block(),
             );
+            if let Role::Input(_, input) = &reader.role {
+                match region.as_ref().filter(|it| it.0 == input.source.name) {
+                    Some((_, region)) => state.poll_after_changes_of(region),
+                    None if state.may_block() => {}
+                    None => region = Some((input.source.name, Arc::clone(&reader.state))),
+                }
+            }
             if state.needs_registering() {
                 context.daemon.sampler.add_reader(&reader.state);
             }
             let failure = outcome.as_ref().err().map(|problem| problem.reason);
-            if input.is_some() && failure.is_some_and(|it| it != Reason::NotReady) {
+            if input.is_some()
+                && failure.is_some_and(|it| !matches!(it, Reason::NotReady | Reason::Disabled))
+            {
                 context.daemon.read_failures.fetch_add(1, Relaxed);
             }
             results.push(ReaderResult {

@@ -10,11 +10,10 @@ use rustc_hash::FxHashMap;
 use super::context::Context;
 use super::family_registry::{FamilyRegistry, HeldFamilies, rank};
 use super::reader_result::ReaderResult;
-use super::status::ESTIMATED;
 use crate::memory::AllocationGuard;
 use crate::model::{
-    Computation, Family, LabelText, ListedSeries, Problem, Reason, Section, SeriesList,
-    SeriesTable, keyed_hash, label, rename_to_exported, render_labels,
+    Computation, ESTIMATED, Family, Kind, LabelText, ListedSeries, Problem, Reason, Section,
+    SeriesList, SeriesTable, keyed_hash, label, rename_to_exported, render_labels,
 };
 use crate::rules::RULE_ORIGIN;
 use crate::series::{CompiledSchema, PerTargetLimits};
@@ -26,8 +25,8 @@ pub struct ServedSeries {
     /// The schema of each reader, or `None` for one that has never succeeded.
     schemas: Vec<Option<Arc<CompiledSchema>>>,
     tables: Vec<Arc<SeriesTable>>,
-    /// Where a program has published a series that an earlier reader has too. The second position is
-    /// served only while the first has no value.
+    /// Where two readers have the same series. The second position is served only while the first has no
+    /// value.
     fallbacks: Vec<(Position, Position)>,
     held: HeldFamilies,
     problems: Vec<Problem>,
@@ -136,12 +135,16 @@ impl ServedSeries {
         let all_wanted = wanted.iter().flatten().flatten().copied();
         let families = registry.replace(&mut self.held, all_wanted, &mut self.problems);
 
-        let mut seen = FxHashMap::default();
+        let (mut seen, mut info_series) = (FxHashMap::default(), FxHashMap::default());
         for (reader, (list, wanted)) in lists.iter().zip(wanted).enumerate() {
             // Each definition's family, with the position of the first definition that has it.
             let mut first_positions = FxHashMap::default();
             let served = Vec::from_iter(wanted.iter().enumerate().map(|(position, it)| {
-                let family = &families[&rank((*it)?)];
+                let family = match &families[&rank((*it)?)] {
+                    // A source can count estimates too, and a scrape must have the family only once.
+                    family if **family == ESTIMATED => &SHARED_ESTIMATED,
+                    family => family,
+                };
                 Some((
                     *first_positions
                         .entry(Arc::as_ptr(family))
@@ -167,15 +170,24 @@ impl ServedSeries {
                 let (first, has_fallback) = seen.entry(key).or_insert((position, false));
                 let is_in_other_reader = first.0 != position.0;
                 if *first == position {
+                    if family.kind() == Kind::Info {
+                        let earlier = *info_series.entry(Arc::as_ptr(family)).or_insert(position);
+                        if definition.overrides && earlier.0 != position.0 {
+                            self.fallbacks.push((position, earlier));
+                        }
+                    }
                     if let Computation::SumCount(_) = definition.computation {
                         estimates.push((index, estimate_labels(family, labels)));
                     }
-                } else if definition.family.is_as_published()
+                } else if (definition.overrides || definition.family.is_as_published())
                     && is_in_other_reader
                     && !*has_fallback
                 {
                     *has_fallback = true;
-                    self.fallbacks.push((*first, position));
+                    self.fallbacks.push(match definition.overrides {
+                        true => (position, *first),
+                        false => (*first, position),
+                    });
                 } else {
                     if lists[first.0 as usize].get(first.1 as usize).id != series.id {
                         self.report_repeat(&definition.family);
@@ -200,8 +212,8 @@ impl ServedSeries {
             let name = family.full_name();
             self.problems.push(Problem::new(
                 Reason::RuleConflict,
-                format!("a [[rule]] gives two series the name {name} and the same labels, so one is left out"),
-                "put a capture in the rule's name or labels, or narrow its pattern",
+                format!("a [[rule]] or [[field]] gives two series the name {name} and the same labels, so one is left out"),
+                "put a capture in the rule's name or labels, or narrow its pattern; give each field its own labels",
             ));
         }
     }

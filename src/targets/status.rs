@@ -6,18 +6,25 @@ use std::time::Duration;
 
 use super::health::{Health, HealthReport};
 use crate::model::{
-    Family, Identity, Labels, Problem, Reason, Section, State, TargetSnapshot, label,
+    ESTIMATED, Family, Identity, Labels, Problem, Reason, Section, State, TargetSnapshot, label,
 };
 use crate::os::clock::unix_seconds;
 
-crate::model::families! {
-    FAMILIES:
-    UP = gauge("shm_target_up", "1 if the target's counters can be read, and 0 if not."),
-    SOURCE_UP = gauge("shm_target_source_up", "Only for a target with several sources: 1 if the counters of the one in the label source can be read, and 0 if not."),
-    INFO = info("shm_target", "The target's source, version and ids."),
-    PROBLEM = gauge("shm_target_problem", "1 for each reason why series of the target are missing or in doubt."),
-    ESTIMATED = counter("shm_target_estimated_observations", "Observations of the histogram in the label metric that are an average over several operations."),
-}
+static UP: Family = Family::gauge(
+    "shm_target_up",
+    "1 if the target's counters can be read, and 0 if not.",
+);
+static SOURCE_UP: Family = Family::gauge(
+    "shm_target_source_up",
+    "Only for a target with several sources: 1 if the counters of the one in the label source can be read, and 0 if not.",
+);
+static INFO: Family = Family::info("shm_target", "The target's source, version and ids.");
+static PROBLEM: Family = Family::gauge(
+    "shm_target_problem",
+    "1 for each reason why series of the target are missing or in doubt.",
+);
+
+pub static FAMILIES: &[&Family] = &[&UP, &SOURCE_UP, &INFO, &PROBLEM, &ESTIMATED];
 
 static SHARED: LazyLock<[Arc<Family>; 4]> =
     LazyLock::new(|| [&UP, &SOURCE_UP, &INFO, &PROBLEM].map(|family| Arc::new(family.clone())));

@@ -36,6 +36,8 @@ pub struct TargetState {
     named_by: Option<Input>,
     /// The result of the `[[target]]` tables, or `None` if they must be applied again.
     choice: Option<Choice>,
+    /// The indexes of the `[[field]]` tables that apply to it.
+    fields: Vec<usize>,
     /// Whether `choice` may differ from what `status` was made of.
     has_new_choice: bool,
     /// What it wants, whether or not it gets it.
@@ -75,6 +77,7 @@ impl TargetState {
             reader_info: ReaderInfo::default(),
             named_by: None,
             choice: None,
+            fields: Vec::new(),
             has_new_choice: true,
             demand: Demand::NONE,
             claim: None,
@@ -91,6 +94,7 @@ impl TargetState {
                 self.status = None;
             }
             self.readers.reopen(&context);
+            self.fields.clear();
             (self.context, self.choice, self.claim) = (context, None, None);
         }
         if !Arc::ptr_eq(&discovered, &self.discovered) {
@@ -129,8 +133,10 @@ impl TargetState {
     }
 
     pub fn count_matches(&self) -> Matches {
-        let config = &self.context.config;
-        let mut matches = Matches::none(config.targets.len(), config.rules.len());
+        let mut matches = self.context.config.no_matches();
+        for &index in &self.fields {
+            matches.fields[index] += 1;
+        }
         for &index in self.choice.iter().flat_map(|it| &it.matched) {
             matches.targets[index] += 1;
         }
@@ -301,10 +307,19 @@ impl TargetState {
             .regions()
             .any(|it| it.writer == Writer::Saved);
         let started = self.discovered.program.as_ref().map(|it| it.started);
+        let reads_memory = !choice.is_excluded && self.discovered.memory().is_some();
+        let applies =
+            |&index: &usize| reads_memory && config.fields[index].applies_to(&choice.info);
+        self.fields = (0..config.fields.len()).filter(applies).collect();
+        let fields = self
+            .fields
+            .iter()
+            .map(|&it| config.fields[it].field.clone());
         let has_new_rules = self.readers.configure(SeriesConfig {
             settings: Arc::clone(&config.sampler),
             limits: *self.context.limits(),
             rules: RuleSet::new(&config.rules, &choice.info),
+            fields: fields.collect(),
             is_first_to_attach: is_saved || started > Some(self.context.daemon.started),
         });
         self.raise(match choice.is_excluded {

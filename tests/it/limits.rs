@@ -396,12 +396,16 @@ fn after_ten_thousand_processes_all_is_back_where_it_began() {
                 daemon.kernel_count("status", "RssAnon"),
             )
         };
-        let (before, after) = (churn(2), churn(10_000 / BATCH));
-        println!("{before:?} {after:?}");
-        // The allocator keeps a few pages. One leaked allocation for each process would be more.
+        // The allocator's caches pin a few pages, and more as they fill up during the first few thousand.
+        let (first, before) = (churn(2), churn(5_000 / BATCH));
+        let after = churn(10_000 / BATCH);
+        println!("{first:?} {before:?} {after:?}");
         assert!(
-            after.0 == before.0 && after.1 <= before.1 + 2 && after.2 < before.2 + 300,
-            "{before:?} {after:?}"
+            after.0 == first.0 && after.1 <= first.1 + 2,
+            "{first:?} {after:?}"
         );
+        assert!(after.2 < first.2 + 2048, "{first:?} {after:?}");
+        // One leaked allocation for each process would be more than this.
+        assert!(after.2 < before.2 + 300, "{before:?} {after:?}");
     });
 }

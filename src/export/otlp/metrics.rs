@@ -162,19 +162,40 @@ impl Metric<'_> {
 
     /// Applies the translation's subtraction, which takes a value from `sections`. A negative result
     /// means "no limit", which the conventions express by omitting the point.
-    pub fn translate(&self, value: Value, sections: &[Section]) -> Option<Value> {
+    pub fn translate(
+        &self,
+        value: Value,
+        labels: LabelText<'_>,
+        sections: &[Section],
+    ) -> Option<Value> {
         let (Some(translation), &Value::Number(Number::Int(mut number))) =
             (self.translation, &value)
         else {
             return Some(value);
         };
-        if let Some(family) = translation.subtrahend {
-            let subtrahend = sections.iter().find_map(|section| {
+        let find = |family: &Family, is_wanted: &dyn Fn(LabelText<'_>) -> bool| {
+            sections.iter().find_map(|section| {
                 let mut groups = section.table.groups.iter();
                 let group = groups.find(|it| it.family.name() == family.name())?;
-                group.series.clone().find_map(|it| section.value(group, it))
-            });
-            let Value::Number(Number::Int(subtrahend)) = *subtrahend? else {
+                let series = group.series.clone();
+                let mut series = series.filter(|&it| is_wanted(section.table.labels(it)));
+                series.find_map(|it| section.value(group, it))
+            })
+        };
+        if translation
+            .superseded_by
+            .is_some_and(|it| find(it, &|_| true).is_some())
+        {
+            return None;
+        }
+        if let Some(family) = translation.subtrahend {
+            // A rule may have added labels to only one of the two.
+            let agrees = |other: LabelText<'_>| {
+                other
+                    .iter()
+                    .all(|(name, value)| labels.get(name).is_none_or(|it| it == value))
+            };
+            let Value::Number(Number::Int(subtrahend)) = *find(family, &agrees)? else {
                 return None;
             };
             number = number.checked_sub(subtrahend)?;

@@ -254,7 +254,8 @@ impl<'a, C: Client> Push<'a, '_, C> {
         let (read, options) = (reading.read, self.delivery.options);
         let (group, time) = (&section.table.groups[metric.group], read.time);
         let value = section.value(group, series.position)?.into_owned();
-        let value = metric.translate(value, read.sections)?;
+        let value =
+            metric.translate(value, section.table.labels(series.position), read.sections)?;
         let start = section.start(group, series.position).or(read.info.started);
         let kind = match (metric.kind, &value) {
             (PointKind::Histogram, Value::Distribution(it))

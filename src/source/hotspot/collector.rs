@@ -151,6 +151,30 @@ impl Collector {
         })
     }
 
+    /// Recognises a collector by the names that JMX gives the pools.
+    pub fn with_pools(names: &[&str]) -> Option<&'static Self> {
+        static KNOWN: [Collector; 10] = [
+            SERIAL,
+            PAR_NEW,
+            CMS,
+            CMS_WITHOUT_PAR_NEW,
+            PARALLEL,
+            G1,
+            ZGC,
+            GENERATIONAL_ZGC,
+            EPSILON,
+            SHENANDOAH,
+        ];
+        // In its generational mode Shenandoah has two pools, whose sizes are not read.
+        let has = |pool: &&str| {
+            names.contains(pool)
+                || (*pool == SHENANDOAH.old_pool && names.contains(&"Shenandoah Old Gen"))
+        };
+        KNOWN
+            .iter()
+            .find(|it| it.young_pools.iter().chain([&it.old_pool]).all(has))
+    }
+
     pub fn is(&self, other: &Self) -> bool {
         self.name == other.name
     }

@@ -73,7 +73,7 @@ impl Runtime for Jvm {
     }
 }
 
-fn is_open_j9(code: &BTreeSet<String>) -> bool {
+pub fn is_open_j9(code: &BTreeSet<String>) -> bool {
     code.iter().any(|name| name.starts_with("libj9vm"))
 }
 

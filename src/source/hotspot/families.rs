@@ -17,6 +17,12 @@ pub struct MemoryFamilies {
     pub init: Family,
 }
 
+impl MemoryFamilies {
+    pub fn all(&self) -> [&Family; 4] {
+        [&self.used, &self.committed, &self.max, &self.init]
+    }
+}
+
 const fn renamed(
     runtime: &'static str,
     heap: [&'static str; 4],
@@ -25,10 +31,16 @@ const fn renamed(
     Renamed {
         runtime: Family::info(runtime, "The JVM's version and vendor."),
         heap: MemoryFamilies {
-            used: Family::gauge(heap[0], "Heap in use. jvm_gc_info tells how fresh it is."),
-            committed: Family::gauge(heap[1], "Heap that the JVM has committed."),
-            max: Family::gauge(heap[2], "The size that the heap may grow to."),
-            init: Family::gauge(heap[3], "The heap's size at the start."),
+            used: Family::gauge(
+                heap[0],
+                "Memory in use in the heap, or outside it. jvm_gc_info tells how fresh the heap's is.",
+            ),
+            committed: Family::gauge(heap[1], "Memory that the JVM has committed."),
+            max: Family::gauge(
+                heap[2],
+                "The size that the area may grow to, or -1 if it has no limit.",
+            ),
+            init: Family::gauge(heap[3], "The area's size at the start."),
         },
         pool: MemoryFamilies {
             used: Family::gauge(pool[0], "Memory in use in a pool."),
@@ -121,12 +133,29 @@ crate::model::families! {
     COMPILED_CODE = counter("jvm_compilation_code_bytes", "Compiled methods produced. This is not what the code cache holds now."),
 }
 
+crate::model::families! {
+    FROM_MEMORY:
+    POOL_COMMITTED_AFTER = gauge("jvm_memory_pool_collection_committed_bytes", "Memory committed to a pool after its last collection."),
+    POOL_MAX_AFTER = gauge("jvm_memory_pool_collection_max_bytes", "A pool's limit after its last collection, or -1."),
+    POOL_INIT_AFTER = gauge("jvm_memory_pool_collection_init_bytes", "A pool's size at the start, as recorded at its last collection."),
+    POOL_ALLOCATED = counter("jvm_memory_pool_allocated_bytes", "Memory allocated in a pool, added at each collection. It is estimated for collections that came faster than polls."),
+    PENDING_FINALIZATION = gauge("jvm_memory_objects_pending_finalization", "Objects that wait for their finalizer to run."),
+    BUFFER_USED = gauge("jvm_buffer_pool_used_bytes", "Memory that a pool of direct or mapped buffers uses."),
+    BUFFER_CAPACITY = gauge("jvm_buffer_pool_capacity_bytes", "The total capacity of a pool's buffers."),
+    BUFFER_MAX = gauge("jvm_buffer_pool_max_bytes", "The limit on the total capacity of direct buffers, which -XX:MaxDirectMemorySize sets."),
+    BUFFER_COUNT = gauge("jvm_buffer_pool_used_buffers", "Buffers in a pool."),
+    THREADS_STATE = gauge("jvm_threads_state", "Java threads, by state."),
+    DAEMONS_STATE = gauge("jvm_threads_daemon_state", "Daemon threads, by state."),
+    DEADLOCKED = gauge("jvm_threads_deadlocked", "Threads that wait for each other in a cycle of monitors and locks."),
+    DEADLOCKED_MONITOR = gauge("jvm_threads_deadlocked_monitor", "Threads that wait for each other in a cycle of monitors only."),
+}
+
 pub fn all(names: Names) -> Vec<&'static Family> {
     let renamed = names.families();
-    let memory = [&renamed.heap, &renamed.pool]
-        .map(|kind| [&kind.used, &kind.committed, &kind.max, &kind.init]);
+    let memory = [&renamed.heap, &renamed.pool].map(MemoryFamilies::all);
     let mut all = vec![&renamed.runtime];
     all.extend(memory.into_iter().flatten());
     all.extend(COMMON);
+    all.extend(FROM_MEMORY);
     all
 }

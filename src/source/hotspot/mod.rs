@@ -1,4 +1,5 @@
-//! HotSpot's `hsperfdata_<user>/<pid>`, JDK 6 to 25.
+//! HotSpot. The files of this folder read its `hsperfdata_<user>/<pid>`, JDK 6 to 25. Those of `vm` read its
+//! own memory, JDK 8 to 25.
 
 mod activity;
 mod after_gc;
@@ -20,6 +21,7 @@ mod semconv;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod vm;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -32,7 +34,7 @@ use self::settings::Names;
 pub use self::settings::Settings;
 use super::file_source::parse_pid;
 use super::region_format::{Layout, RegionFormat};
-use super::{Inventory, ReaderOptions, Region, Source};
+use super::{Inventory, ReaderOptions, Region, Source, Writer};
 use crate::memory::AllocationGuard;
 use crate::model::{Problem, Row, SemconvMapping};
 
@@ -48,6 +50,7 @@ pub fn source(Settings { names }: Settings) -> Source {
         })),
         runtime: Some(&diagnose::Jvm),
         file: Some(Box::new(PerfData { names, clock: None })),
+        memory: Some(Box::new(vm::JvmMemory(names))),
         inventory: Some(PerfData::inventory),
         ..Source::named(NAME)
     }
@@ -81,26 +84,7 @@ impl RegionFormat for PerfData {
         options: &ReaderOptions,
         guard: &mut AllocationGuard,
     ) -> Result<Layout, Problem> {
-        // The smallest entries take about seven times their length once they are parsed.
-        guard.allow(4 * copy.len())?;
-        let table = Table::parse(copy)?;
-        let counters = Counters::new(&table);
-        let mut schema = metrics::schema(&counters, self.names, region.writer);
-        if options.raw_counters {
-            guard.allow(1024 * table.entries.len())?;
-            raw::define(&mut schema, &counters);
-        }
-        schema.series_mut().closure_hash = Some(counters.hash_of_answers());
-        schema.info.looked_up = flags::recorded_properties(&counters, &options.lookups);
-        self.clock = VmClock::new(&counters, region.writer, self.clock.take());
-        Ok(Layout {
-            schema,
-            layout_check: counters.layout_check(),
-            // Whatever the sampler needs is in the file before the JVM marks it accessible.
-            growth_marks: Vec::new(),
-            cells: counters.into_cells(),
-            ..Layout::default()
-        })
+        self.parse_for(copy, region.writer, options, guard)
     }
 
     fn now(&mut self, row: &Row, _region: &Region) -> Option<f64> {
@@ -109,5 +93,36 @@ impl RegionFormat for PerfData {
 
     fn list_counters(copy: &[u8]) -> Result<Inventory, Problem> {
         Ok(inventory::list(Table::parse(copy)?))
+    }
+}
+
+impl PerfData {
+    fn parse_for(
+        &mut self,
+        copy: &[u8],
+        writer: Writer,
+        options: &ReaderOptions,
+        guard: &mut AllocationGuard,
+    ) -> Result<Layout, Problem> {
+        // The smallest entries take about seven times their length once they are parsed.
+        guard.allow(4 * copy.len())?;
+        let table = Table::parse(copy)?;
+        let counters = Counters::new(&table);
+        let mut schema = metrics::schema(&counters, self.names, writer);
+        if options.raw_counters {
+            guard.allow(1024 * table.entries.len())?;
+            raw::define(&mut schema, &counters);
+        }
+        schema.series_mut().closure_hash = Some(counters.hash_of_answers());
+        schema.info.looked_up = flags::recorded_properties(&counters, &options.lookups);
+        self.clock = VmClock::new(&counters, writer, self.clock.take());
+        Ok(Layout {
+            schema,
+            layout_check: counters.layout_check(),
+            // Whatever the sampler needs is in the file before the JVM marks it accessible.
+            growth_marks: Vec::new(),
+            cells: counters.into_cells(),
+            ..Layout::default()
+        })
     }
 }

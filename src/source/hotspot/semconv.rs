@@ -19,6 +19,9 @@ instruments! {
     AFTER_GC = "jvm.memory.used_after_last_gc" "By" "Memory in use in a pool after its last collection.",
     GC_DURATION = "jvm.gc.duration" "s" "The length of each pause for a collection.",
     THREAD_COUNT = "jvm.thread.count" "{thread}" "Live platform threads.",
+    BUFFER_MEMORY = "jvm.buffer.memory.used" "By" "Memory that a pool of buffers uses.",
+    BUFFER_LIMIT = "jvm.buffer.memory.limit" "By" "The total capacity of a pool's buffers.",
+    BUFFERS = "jvm.buffer.count" "{buffer}" "Buffers in a pool.",
     CLASS_LOADED = "jvm.class.loaded" "{class}" "Classes loaded since the JVM started.",
     CLASS_UNLOADED = "jvm.class.unloaded" "{class}" "Classes unloaded since the JVM started.",
     CLASS_COUNT = "jvm.class.count" "{class}" "Classes that are loaded now.",
@@ -34,7 +37,22 @@ pub fn list(names: Names) -> Vec<Convention> {
     let threads = |is_daemon: bool| Translation {
         bool_attribute: Some(("jvm.thread.daemon", is_daemon)),
         subtrahend: (!is_daemon).then_some(&THREADS_DAEMON),
+        superseded_by: Some(&THREADS_STATE),
         ..Translation::new(&THREAD_COUNT)
+    };
+    let threads_by_state = |is_daemon: bool| Translation {
+        relabel: |name, value| {
+            (name == "state").then(|| vec![("jvm.thread.state", value.to_lowercase())])
+        },
+        subtrahend: (!is_daemon).then_some(&DAEMONS_STATE),
+        superseded_by: None,
+        ..threads(is_daemon)
+    };
+    let buffers = |instrument| Translation {
+        relabel: |name, value| {
+            (name == "pool").then(|| vec![("jvm.buffer.pool.name", value.into())])
+        },
+        ..Translation::new(instrument)
     };
     let translated = [
         (&pool.used, plain(&USED)),
@@ -45,6 +63,11 @@ pub fn list(names: Names) -> Vec<Convention> {
         (&GC_PAUSES, plain(&GC_DURATION)),
         (&THREADS_DAEMON, threads(true)),
         (&THREADS, threads(false)),
+        (&DAEMONS_STATE, threads_by_state(true)),
+        (&THREADS_STATE, threads_by_state(false)),
+        (&BUFFER_USED, buffers(&BUFFER_MEMORY)),
+        (&BUFFER_CAPACITY, buffers(&BUFFER_LIMIT)),
+        (&BUFFER_COUNT, buffers(&BUFFERS)),
         (&CLASSES_LOADED, plain(&CLASS_LOADED)),
         (&CLASSES_UNLOADED, plain(&CLASS_UNLOADED)),
         (&CLASSES, plain(&CLASS_COUNT)),
@@ -62,7 +85,7 @@ pub fn list(names: Names) -> Vec<Convention> {
 
 fn relabel(name: &str, value: &str) -> Option<Attributes> {
     let (own, derived, meaning) = match name {
-        "pool" if is_class_pool(value) => ("jvm.memory.pool.name", "jvm.memory.type", "non_heap"),
+        "pool" if is_outside_heap(value) => ("jvm.memory.pool.name", "jvm.memory.type", "non_heap"),
         "pool" => ("jvm.memory.pool.name", "jvm.memory.type", "heap"),
         "gc" => ("jvm.gc.name", "jvm.gc.action", action(value)),
         _ => return None,
@@ -70,8 +93,10 @@ fn relabel(name: &str, value: &str) -> Option<Attributes> {
     Some(vec![(own, value.into()), (derived, meaning.into())])
 }
 
-fn is_class_pool(pool: &str) -> bool {
-    matches!(pool, "Metaspace" | "Compressed Class Space") || pool.ends_with("Perm Gen")
+fn is_outside_heap(pool: &str) -> bool {
+    matches!(pool, "Metaspace" | "Compressed Class Space")
+        || pool.starts_with("Code")
+        || pool.ends_with("Perm Gen")
 }
 
 /// Returns the action that the JVM's own notification of a collection gives.

@@ -10,7 +10,9 @@ use crate::memory::AllocationGuard;
 use crate::model::{Limits, Problem, Row, Schema};
 use crate::os::clock;
 use crate::os::thread_pool::Queue;
-use crate::source::{Blocking, ParsePermit, Reader, ReaderOptions, WorkerDirectory};
+use crate::source::{
+    BetweenScrapes, Blocking, ParsePermit, Reader, ReaderOptions, WorkerDirectory,
+};
 
 /// This is enough for tens of thousands of files.
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -144,7 +146,7 @@ impl Reader for PoolReader {
         Some(Blocking {
             queue: self.queue,
             timeout: TIMEOUT,
-            needs_maintenance: true,
+            between_scrapes: BetweenScrapes::Maintenance,
         })
     }
 

@@ -9,7 +9,7 @@ use super::*;
 use crate::model::{Family, Kind, Schema};
 use crate::os::panics;
 use crate::os::thread_pool::{self, Queue};
-use crate::source::Blocking;
+use crate::source::{BetweenScrapes, Blocking};
 
 const LONG: Duration = Duration::from_secs(60);
 
@@ -19,7 +19,7 @@ fn blocking(name: &str, device: u64, timeout: Duration) -> Script {
     script.blocking = Some(Blocking {
         queue: Queue::FileSystem { device, uid },
         timeout,
-        needs_maintenance: false,
+        between_scrapes: BetweenScrapes::Nothing,
     });
     script
 }

@@ -35,6 +35,7 @@ fn config(toml: &str) -> CollectConfig {
         ..ReaderOptions::default()
     };
     CollectConfig {
+        fields: Vec::new(),
         sources: Sources::new(Default::default(), options),
         labels: Default::default(),
         sampler: Arc::new(tables.sampler),

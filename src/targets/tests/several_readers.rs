@@ -1,7 +1,8 @@
 //! One target with several inputs.
 
 use super::*;
-use crate::source::{Input, Origin, Source};
+use crate::process_memory::ProcessMemory;
+use crate::source::{Input, MemoryPart, Origin, Source};
 
 fn announce_both(fixture: &Fixture, first: Input, second: Input) {
     let mut target = DiscoveredTarget::default();
@@ -48,7 +49,9 @@ fn a_memory_reader_that_fails_costs_only_its_own_series() {
         memory: Some(Box::new(memory.clone())),
         ..Source::named("memory")
     });
-    let origin = Origin::Memory(Arc::new(Program::myself().unwrap()));
+    let program = Arc::new(Program::myself().unwrap());
+    let own_memory = ProcessMemory::open(&program, program.process.credentials().unwrap());
+    let origin = Origin::Memory(Arc::new(own_memory.unwrap()), MemoryPart::Runtime);
     announce_both(&fixture, file.input("file"), Input::new(&source, origin));
     assert_eq!(fixture.scrape(), ["shop up a=0 b=0"]);
     memory.fail(Some(Reason::PermissionDenied));

@@ -41,22 +41,32 @@ pub fn c_producer(linked_to: &str) -> Vec<u8> {
     built("a.out", &mut [compile.args(["-lpthread", "-ldl", "-lm"])])
 }
 
-pub static JAR: LazyLock<Vec<u8>> = LazyLock::new(|| {
-    let sources = [
-        project("tests/programs/Driver.java"),
-        fixture("hotspot/Probe.java"),
-    ];
+/// A jar that any JDK from 8 can run.
+fn jar(main_class: &str, sources: &[PathBuf]) -> Vec<u8> {
     built(
         "a.jar",
         &mut [
             Command::new("mkdir").arg("classes"),
             Command::new(java_tool("javac"))
-                .args(["-d", "classes"])
+                .args(["-source", "8", "-target", "8", "-d", "classes"])
                 .args(sources),
-            Command::new(java_tool("jar")).args(["cfe", "a.jar", "Driver", "-C", "classes", "."]),
+            Command::new(java_tool("jar")).args(["cfe", "a.jar", main_class, "-C", "classes", "."]),
+        ],
+    )
+}
+
+pub static JAR: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    jar(
+        "Driver",
+        &[
+            project("tests/programs/Driver.java"),
+            fixture("hotspot/Probe.java"),
         ],
     )
 });
+
+pub static TRUTH: LazyLock<Vec<u8>> =
+    LazyLock::new(|| jar("Truth", &[project("tests/programs/Truth.java")]));
 
 pub static SHOP: LazyLock<Vec<u8>> =
     LazyLock::new(|| assembly("Shop.exe", &["tests/programs/Shop.cs"]));

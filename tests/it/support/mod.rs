@@ -9,6 +9,7 @@ mod program;
 mod receiver;
 mod scrape;
 pub mod source_tree;
+mod truth;
 
 use std::ffi::OsStr;
 use std::io::Write;
@@ -26,6 +27,9 @@ pub use pki::Pki;
 pub use program::{Background, Launch, Program, java_tool};
 pub use receiver::{Point, Receiver, Request, Resource, number};
 pub use scrape::{Sample, Scrape};
+pub use truth::{
+    Expect, compare_with_mxbeans, field_tables, java_of, parse_fields, usual_expectation,
+};
 
 /// The one that cargo built for the tests, unless `SHM_EXPORTER_UNDER_TEST` names another.
 pub fn binary() -> &'static str {

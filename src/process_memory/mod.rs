@@ -1,0 +1,21 @@
+//! Reads another process's own memory, for every source.
+//!
+//! - It reads only through `/proc/<pid>/mem`, opened read-only. Nothing here stops or signals a process.
+//! - A read can wait for swap or a file system, so it must run on the thread pool.
+//! - The process runs on meanwhile, and controls every byte. Each piece of work therefore goes through a
+//!   [`MemoryView`], which bounds its reads, and repeated work through a [`CpuBudget`].
+//!
+//! Only 64-bit little-endian processes are read.
+
+mod address_space;
+mod cpu_budget;
+mod library;
+mod memory_file;
+mod memory_view;
+mod private_symbols;
+
+pub use address_space::{Address, AddressSpace, Fault, check};
+pub use cpu_budget::CpuBudget;
+pub use library::Library;
+pub use memory_file::ProcessMemory;
+pub use memory_view::MemoryView;

@@ -1,0 +1,163 @@
+//! The JVM as a source that is read from memory, and the reader of what no file holds.
+
+use std::sync::Arc;
+
+use super::attachment::{Attachment, unsupported};
+use super::class_library::RuntimeProperties;
+use super::field_listing;
+use super::jvm::{Jvm, Objects};
+use super::metrics::RowBuilder;
+use super::perf_block::PerfBlockReader;
+use super::tables::LIBRARY;
+use crate::model::{Field, FieldPath, Number, Problem, Reason, Row, Schema};
+use crate::os::REMOTE_TIMEOUT;
+use crate::process_memory::{AddressSpace, Fault, ProcessMemory};
+use crate::procfs::Maps;
+use crate::source::hotspot::Names;
+use crate::source::hotspot::diagnose::is_open_j9;
+use crate::source::{
+    BetweenScrapes, Blocking, MemoryPart, MemorySource, ParsePermit, Reader, ReaderOptions,
+};
+
+pub struct JvmMemory(pub Names);
+
+impl MemorySource for JvmMemory {
+    fn is_in(&self, maps: &Maps) -> bool {
+        // A program may link libjvm.so and never start a VM, which is what loads libjava.so.
+        maps.code.contains(LIBRARY) && maps.code.contains("libjava.so") && !is_open_j9(&maps.code)
+    }
+
+    fn gain(&self) -> &'static str {
+        "thread states, deadlocks, buffer pools and all that hsperfdata holds"
+    }
+
+    fn open(
+        &self,
+        memory: &Arc<ProcessMemory>,
+        part: MemoryPart,
+        options: &ReaderOptions,
+    ) -> Box<dyn Reader> {
+        let blocking = Blocking {
+            queue: memory.queue,
+            timeout: REMOTE_TIMEOUT,
+            between_scrapes: BetweenScrapes::Polls,
+        };
+        let space = Arc::clone(memory);
+        match part {
+            MemoryPart::Region => Box::new(PerfBlockReader::new(
+                space,
+                Some(blocking),
+                self.0,
+                memory.program.started,
+                options,
+            )),
+            MemoryPart::Runtime => Box::new(JvmReader::new(space, Some(blocking), self.0)),
+        }
+    }
+
+    fn list_fields(
+        &self,
+        memory: &ProcessMemory,
+        prefix: &str,
+        visit: &mut dyn FnMut(&FieldPath, Number) -> bool,
+    ) -> Result<(), Problem> {
+        let mut attachment = Attachment::new();
+        let objects = attachment.get(memory, Objects::new)?;
+        field_listing::list(memory, objects, prefix, visit).map_err(|fault| match fault {
+            Fault::TooLong => Problem::new(
+                Reason::TooLarge,
+                "there are too many paths",
+                "give a longer pattern",
+            ),
+            Fault::Collecting => Problem::new(
+                Reason::Timeout,
+                "the JVM is in a long pause",
+                "try again after it",
+            ),
+            _ => unsupported("the JVM's classes", fault),
+        })
+    }
+}
+
+pub struct JvmReader {
+    space: Arc<dyn AddressSpace>,
+    blocking: Option<Blocking>,
+    names: Names,
+    fields: Arc<[Field]>,
+    attachment: Attachment<Jvm>,
+    /// What the latest schema was made of, besides the fields.
+    described: Option<(Option<RuntimeProperties>, Vec<Problem>)>,
+}
+
+impl JvmReader {
+    pub fn new(space: Arc<dyn AddressSpace>, blocking: Option<Blocking>, names: Names) -> Self {
+        Self {
+            space,
+            blocking,
+            names,
+            fields: Arc::default(),
+            attachment: Attachment::new(),
+            described: None,
+        }
+    }
+}
+
+impl Reader for JvmReader {
+    fn read(
+        &mut self,
+        row: &mut Row,
+        permit: &mut ParsePermit,
+    ) -> Result<Option<Arc<Schema>>, Problem> {
+        let jvm = self
+            .attachment
+            .get(&*self.space, |tables| Jvm::attach(tables, &self.fields))?;
+        let is_poll = permit.is_poll && self.described.is_some();
+        let reading = if is_poll {
+            jvm.poll(&*self.space)
+        } else {
+            jvm.read(&*self.space)
+        };
+        let is_described = |it: &(_, Vec<Problem>)| it.0 == jvm.runtime && it.1 == reading.problems;
+        let mut schema =
+            (!is_poll && !self.described.as_ref().is_some_and(is_described)).then(|| {
+                self.described = Some((jvm.runtime.clone(), reading.problems.clone()));
+                Schema {
+                    problems: reading.problems.clone(),
+                    ..Schema::default()
+                }
+            });
+        RowBuilder {
+            row,
+            schema: schema.as_mut(),
+        }
+        .fill(jvm, &reading, self.names);
+        Ok(schema.map(Arc::new))
+    }
+
+    fn forget_layout(&mut self) {
+        self.described = None;
+    }
+
+    fn set_fields(&mut self, fields: &Arc<[Field]>) {
+        if *fields != self.fields {
+            (self.fields, self.described) = (Arc::clone(fields), None);
+            if let Some(jvm) = self.attachment.attached() {
+                jvm.fields = super::fields::Fields::new(Arc::clone(fields));
+            }
+        }
+    }
+
+    fn heap_bytes(&self) -> usize {
+        self.attachment.as_ref().map_or(0, Jvm::heap_bytes)
+    }
+
+    fn blocking(&self) -> Option<Blocking> {
+        self.blocking
+    }
+
+    fn has_changed(&mut self) -> bool {
+        self.attachment
+            .as_ref()
+            .is_some_and(|it| it.has_collected(&*self.space))
+    }
+}
