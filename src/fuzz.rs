@@ -23,6 +23,19 @@ pub fn hotspot(bytes: &[u8]) {
     saved("hsperfdata_a/1", bytes);
 }
 
+/// Damage to the memory of a captured JVM.
+pub fn jvm_memory(bytes: &[u8]) {
+    crate::source::fuzz_jvm_memory(bytes);
+}
+
+/// As a library's file, and as the path of a `[[field]]`.
+pub fn symbols(bytes: &[u8]) {
+    crate::process_memory::find_private_symbols(bytes, &["count", "f"]);
+    drop(crate::model::FieldPath::try_from(
+        String::from_utf8_lossy(bytes).into_owned(),
+    ));
+}
+
 pub fn mono(bytes: &[u8]) {
     saved("mono.1", bytes);
 }
@@ -189,8 +202,10 @@ impl Drop for Scratch {
 #[test]
 fn every_seed_and_every_find_passes() {
     type Target = fn(&[u8]);
-    let targets: [(_, Target); 7] = [
+    let targets: [(_, Target); 9] = [
         ("hotspot", hotspot),
+        ("jvm_memory", jvm_memory),
+        ("symbols", symbols),
         ("mono", mono),
         ("native", native),
         ("python", python),

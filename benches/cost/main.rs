@@ -2,8 +2,8 @@
 //!
 //! `scripts/bench` runs it. This program also plays the targets and the floor.
 
-mod alternatives;
 mod floor;
+mod jvm;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/it/support/large_inputs.rs"]
 mod large_inputs;
@@ -11,6 +11,7 @@ mod measure;
 mod peer;
 mod publishing;
 mod pushes;
+mod python;
 mod sampler;
 mod scrapes;
 mod series;
@@ -29,8 +30,8 @@ const TABLES: [(&str, fn()); 8] = [
     ("scrapes", scrapes::print),
     ("crowd", scrapes::print_crowd),
     ("series", series::print),
-    ("jvm", alternatives::print_jvm),
-    ("python", alternatives::print_python),
+    ("jvm", jvm::print),
+    ("python", python::print),
     ("publishing", publishing::print),
     ("sampler", sampler::print),
     ("pushes", pushes::print),
@@ -84,4 +85,19 @@ fn start_daemon(config: &str, count: usize) -> Server {
     let daemon = Server::daemon(config);
     daemon.assert_targets(count);
     daemon
+}
+
+/// Serves as many series as the daemon has in `body`.
+fn start_floor(targets: usize, body: &str) -> Server {
+    let mut command = myself();
+    command.args([
+        "floor",
+        &targets.to_string(),
+        &count_series(body).to_string(),
+    ]);
+    Server::start(command)
+}
+
+fn count_series(body: &str) -> usize {
+    body.lines().filter(|line| !line.starts_with('#')).count()
 }

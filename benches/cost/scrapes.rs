@@ -3,9 +3,9 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use crate::measure::{Server, cpu_per_scrape};
+use crate::measure::cpu_per_scrape;
 use crate::targets::Targets;
-use crate::{IDLE, myself, start_daemon};
+use crate::{IDLE, count_series, start_daemon, start_floor};
 
 pub fn print() {
     println!(
@@ -17,10 +17,7 @@ pub fn print() {
         let daemon = start_daemon("", count);
         let idle = daemon.share_of_a_core("", || sleep(IDLE));
         let body = daemon.scrape_text();
-        let series = body.lines().filter(|line| !line.starts_with('#')).count();
-        let mut command = myself();
-        command.args(["floor", &count.to_string(), &series.to_string()]);
-        let floor = Server::start(command);
+        let (series, floor) = (count_series(&body), start_floor(count, &body));
         let cases = [(&daemon, false), (&floor, false), (&daemon, true)];
         let [plain, base, zipped] = cpu_per_scrape(cases, (2000 / count).clamp(1, 400));
         println!(

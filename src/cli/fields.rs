@@ -51,7 +51,7 @@ pub fn run(options: &Options, config: &Config) -> Outcome {
         "process {pid} holds no runtime whose fields can be read; `shm_exporter list` shows the targets"
     ))?;
 
-    let text = options.pattern.as_deref().unwrap_or_default().trim();
+    let text = &*without_dollars(options.pattern.as_deref().unwrap_or_default().trim());
     let count = match text.split_once(['*', '?']) {
         Some((prefix, _)) => {
             // In a path, brackets hold an index. In a glob they would be a set of characters.
@@ -73,6 +73,11 @@ pub fn run(options: &Options, config: &Config) -> Outcome {
     }
 }
 
+/// A nested class may be written with a dot, which is also easier to type in a shell.
+fn without_dollars(path: &str) -> String {
+    path.replace('$', ".")
+}
+
 /// Returns how many paths it has printed.
 fn print(
     source: &dyn MemorySource,
@@ -83,7 +88,7 @@ fn print(
     let (mut output, mut written, mut count) = (io::stdout().lock(), Ok(()), 0);
     let mut visit = |path: &FieldPath, number| {
         let path = printable(&path.to_string());
-        if is_wanted(&path) {
+        if is_wanted(&without_dollars(&path)) {
             count += 1;
             written = match number {
                 Number::Int(value) => writeln!(output, "{path} {value}"),

@@ -173,6 +173,13 @@ impl Inspector {
                     target.problems_without_memory.append(&mut problems);
                 }
                 Some(Err(hint)) => target.info.hint = Some(Box::new(hint)),
+                None if !problems.is_empty() && source.memory.iter().any(|it| it.is_in(maps)) => {
+                    target.info.hint = Some(Box::new(Problem::new(
+                        Reason::Disabled,
+                        "its counters could be read from its memory, but discovery.read_memory is false",
+                        "set that to true",
+                    )));
+                }
                 None => {}
             }
             target.problems.append(&mut problems);

@@ -54,6 +54,7 @@ reasons! {
     InternalError = "internal_error": "The exporter failed on a bug of its own; its log says where.",
     TooManyThreads = "too_many_threads": "The process has more threads than `sampler.tick_thread_limit`, so it has no tick ring.",
     RuleConflict = "rule_conflict": "A rule would give two series one name, or a name that is closed; `list` and the log say which.",
+    Collecting = "collecting": "A garbage collection, or the program, kept changing the objects behind some series during this read.",
     UnresolvedField = "unresolved_field": "The path of a `[[field]]` leads to no number; `list` says at which step.",
     NoProcessVisible = "no_process_visible": "On `shm_exporter_problem`: the exporter has a pid namespace to itself.",
     EmptyDirectory = "empty_directory": "On `shm_exporter_problem`: there is no target, and the listed directories hold no region.",

@@ -36,7 +36,7 @@ pub struct Translation {
     pub bool_attribute: Option<(&'static str, bool)>,
     /// A family whose series with the same labels is subtracted from this one.
     pub subtrahend: Option<&'static Family>,
-    /// A family that holds the same total in more detail. While it has a value, this one is not pushed.
+    /// A family that holds the same total in more detail. If the target has it, this one is not pushed.
     pub superseded_by: Option<&'static Family>,
 }
 

@@ -23,7 +23,7 @@ pub struct ProcessMemory {
     /// Where on the thread pool its reads must run.
     pub queue: Queue,
     credentials: Credentials,
-    /// It takes the place of a file that is kept open only to save time.
+    /// It counts among the cached files, so that the others are closed first when descriptors are short.
     file: CachedFd<File>,
 }
 

@@ -19,3 +19,5 @@ pub use cpu_budget::CpuBudget;
 pub use library::Library;
 pub use memory_file::ProcessMemory;
 pub use memory_view::MemoryView;
+#[cfg(any(test, fuzzing))]
+pub use private_symbols::find_in as find_private_symbols;

@@ -48,6 +48,15 @@ pub fn find(read_at: ReadAt<'_>, names: &[&str]) -> Option<Vec<Option<u64>>> {
     Some(values)
 }
 
+#[cfg(any(test, fuzzing))]
+pub fn find_in(file: &[u8], names: &[&str]) -> Option<Vec<Option<u64>>> {
+    let read_at = |buffer: &mut [u8], at: u64| {
+        buffer.copy_from_slice(file.get(at as usize..)?.get(..buffer.len())?);
+        Some(())
+    };
+    find(&read_at, names)
+}
+
 fn read_items<T: Pod>(read_at: ReadAt<'_>, offset: u64, count: usize) -> Option<Vec<T>> {
     let mut bytes = vec![0; count * size_of::<T>()];
     read_at(&mut bytes, offset)?;
@@ -92,14 +101,6 @@ mod tests {
         let file = std::fs::read(directory.path().join("a.so")).unwrap();
         (file, String::from_utf8(listing).unwrap())
     });
-
-    fn find_in(file: &[u8], names: &[&str]) -> Option<Vec<Option<u64>>> {
-        let read_at = |buffer: &mut [u8], at: u64| {
-            buffer.copy_from_slice(file.get(at as usize..)?.get(..buffer.len())?);
-            Some(())
-        };
-        find(&read_at, names)
-    }
 
     #[test]
     fn symbols_are_where_nm_says() {

@@ -168,7 +168,10 @@ impl ReaderState {
         if self.may_block() && self.is_worth_polling && self.change_detector.is_none() {
             self.change_detector
                 .clone_from(&region.lock().change_detector);
-            self.is_registered &= self.change_detector.is_none();
+            if self.change_detector.is_some() {
+                // The sampler takes its copy of the detector when it is told of the reader again.
+                self.is_registered = false;
+            }
         }
     }
 

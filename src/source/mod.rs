@@ -31,6 +31,8 @@ pub use definition::Source;
 pub use device_source::{Connection, Device, DeviceSource};
 pub use directory_source::{DirectorySource, MappedFiles, WorkerDirectory};
 pub use file_source::{FileSource, HEAD_LENGTH, Region, Writer};
+#[cfg(any(test, fuzzing))]
+pub use hotspot::fuzz_memory as fuzz_jvm_memory;
 pub use input::{Input, Origin};
 pub use inventory::{Inventory, Item, RawValue};
 pub use memory_source::{MemoryPart, MemorySource};

@@ -237,7 +237,7 @@ fn clash(wanted: &Family, given: &Family) -> Problem {
         format!(
             "after the rules, {wanted} clashes with another metric, so it is served as {given}"
         ),
-        "choose another name in the rule",
+        "choose another name in the rule or the field",
     )
 }
 

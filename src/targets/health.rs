@@ -42,13 +42,14 @@ impl HealthReport {
         }
 
         let inputs = || results.iter().filter_map(|it| Some((input_of(it)?, it)));
+        // Why a process has no region is told only once its memory has failed to stand in for one.
         let of_memory = || inputs().filter(|(input, _)| input.memory().is_some());
-        let is_hopeless = |(_, it): (_, &ReaderResult)| {
+        let has_failed = |(_, it): (_, &ReaderResult)| {
             it.outcome
                 .as_ref()
                 .is_err_and(|it| it.reason != Reason::NotReady)
         };
-        if of_memory().next().is_some() && of_memory().all(is_hopeless) {
+        if of_memory().next().is_some() && of_memory().all(has_failed) {
             problems.splice(..0, target.problems_without_memory.iter().cloned());
         }
         let is_starting = |it: &Problem| {

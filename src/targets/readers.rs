@@ -169,9 +169,8 @@ impl Readers {
                 context.daemon.sampler.add_reader(&reader.state);
             }
             let failure = outcome.as_ref().err().map(|problem| problem.reason);
-            if input.is_some()
-                && failure.is_some_and(|it| !matches!(it, Reason::NotReady | Reason::Disabled))
-            {
+            let is_required = matches!(&reader.role, Role::Input(_, it) if it.is_required());
+            if is_required && failure.is_some_and(|it| it != Reason::NotReady) {
                 context.daemon.read_failures.fetch_add(1, Relaxed);
             }
             results.push(ReaderResult {

@@ -125,7 +125,8 @@ impl Status {
         }
         let mut logged = before.map_or_else(BTreeSet::new, |before| reasons(&before.problems));
         for problem in self.problems.iter() {
-            if !logged.insert(problem.reason) {
+            // A busy program meets a scrape with a collection again and again, which is no news.
+            if !logged.insert(problem.reason) || problem.reason == Reason::Collecting {
                 continue;
             }
             let (state, reason) = (self.state.as_str(), problem.reason.as_str());

@@ -124,7 +124,8 @@ fn a_path_that_leads_nowhere_says_at_which_step_and_what_is_nearest() {
             "Truth.Lazy.value",
             "Truth.Lazy is loaded, but not initialized",
         ),
-        ("Truth.secret", "a string, which is never read"),
+        ("Truth.secret", "it leads to a string"),
+        ("Truth.delegating", "which is no number"),
         ("Truth.secret.hash", "never read"),
         ("Truth.secret.value[0]", "never read"),
     ];
@@ -173,6 +174,7 @@ fn a_class_is_followed_as_it_is_loaded_loaded_twice_and_unloaded() {
 #[test]
 fn the_command_lists_the_paths_with_their_values_and_no_string() {
     let mut jvm = Launch::truth("").start();
+    jvm.ask("plugin");
     let pid = jvm.pid;
     let run = |pattern: &str| exporter(&format!("fields --pid {pid} {pattern}"), &[]);
     let list = |pattern| parse_fields(run(pattern).ok().lines());
@@ -194,6 +196,7 @@ fn the_command_lists_the_paths_with_their_values_and_no_string() {
 
     let paths = |pattern| Vec::from_iter(list(pattern).into_keys());
     assert_eq!(paths("*.pool?[0].b*"), ["Truth.pools[0].borrowed"]);
+    assert_eq!(paths("Truth.Plugin.v"), ["Truth$Plugin.value"]);
     assert_eq!(paths("sessions"), ["Truth.sessions"]);
     assert!(paths("java.nio.Bits.").len() > 3);
     assert!(run("Truth.secret.").stderr.contains("no path matches"));
@@ -207,4 +210,19 @@ fn the_command_lists_the_paths_with_their_values_and_no_string() {
             .stderr
             .contains("there is no process")
     );
+}
+
+/// While an `ArrayDeque` grows, its two indexes are equal, as they are when it is empty.
+#[test]
+fn a_deque_that_is_growing_is_never_read_as_empty() {
+    let mut jvm = Launch::truth("-XX:+UseSerialGC").start();
+    let daemon = start_daemon(&tables(&["Truth.backlog"]));
+    jvm.ask("backlog");
+    let mut served = 0;
+    eventually("it has often been read", || {
+        let size = daemon.process(jvm.pid)?.get("field")?;
+        assert!(size >= 1.0);
+        served += 1;
+        (served == 30).then_some(())
+    });
 }

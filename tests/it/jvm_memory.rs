@@ -152,7 +152,10 @@ fn allocation_is_marked_as_estimated_when_collections_outrun_the_polls() {
     let (before, after) = (read("young 1"), read("young 200"));
     let [found, estimated, truth, collections] = [0, 1, 2, 3].map(|it| after[it] - before[it]);
     // Discovery reads a young process now and then, and so sees a few.
-    assert!((collections / 2.0..collections).contains(&estimated), "{estimated}");
+    assert!(
+        (collections / 2.0..collections).contains(&estimated),
+        "{estimated}"
+    );
     assert!((0.95..1.05).contains(&(found / truth)), "{found} {truth}");
 }
 
@@ -256,7 +259,7 @@ fn in_a_pause_objects_are_withheld_and_the_heap_comes_from_the_file() {
     );
     assert_eq!(
         (scrape.value("shm_target_up"), scrape.reasons()),
-        (1.0, vec![])
+        (1.0, vec!["collecting"])
     );
     jvm.kill();
 }
@@ -331,4 +334,54 @@ fn without_the_permission_there_is_a_hint_and_no_problem() {
         fields.status == 1 && fields.stderr.contains("CAP_DAC_READ_SEARCH"),
         "{fields:?}"
     );
+}
+
+#[test]
+fn a_process_that_pretends_to_be_a_jvm_costs_only_itself() {
+    alone(|| {
+        let (built, backing) = (scratch(), scratch());
+        let build = "cc -shared -fPIC -DLIBRARY -o libjvm.so $0 && cp libjvm.so libjava.so && \
+                     cc -o pretender $0 -L. -Wl,--no-as-needed,-rpath,$PWD -ljvm -ljava";
+        Run::of(
+            Command::new("sh")
+                .args(["-c", build])
+                .arg(project("tests/programs/pretender.c"))
+                .current_dir(&built),
+            "",
+        )
+        .ok();
+        fs::write(backing.path().join("tables"), [1; 4096]).unwrap();
+        let start = |argument: &str| {
+            Launch::new(&format!("{}/pretender {argument}", built.path().display())).start()
+        };
+        let (jvm, endless, hanging);
+        let file_system = Bindfs::mount(backing.path(), "ro");
+        (jvm, endless, hanging) = (
+            Launch::truth("").start(),
+            start(""),
+            start(&format!("{}/tables", file_system.path().display())),
+        );
+        file_system.hang();
+
+        let daemon = Daemon::start();
+        let up_and_reasons = |program: &Program| {
+            let scrape = daemon.await_process(program.pid);
+            (scrape.value("shm_target_up"), scrape.reasons().join(" "))
+        };
+        for _ in 0..20 {
+            assert_eq!(
+                daemon
+                    .await_process(jvm.pid)
+                    .value("jvm_threads_deadlocked"),
+                0.0
+            );
+            assert_eq!(up_and_reasons(&endless), (0.0, "no_region unstable".into()));
+            assert_eq!(up_and_reasons(&hanging), (0.0, "no_region timeout".into()));
+        }
+        assert!(daemon.kernel_count("status", "Threads") < 20);
+        file_system.resume();
+        eventually("its memory answers again", || {
+            (up_and_reasons(&hanging).1 == "no_region unstable").then_some(())
+        });
+    });
 }

@@ -1,11 +1,13 @@
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.lang.management.ManagementFactory;
+import java.lang.management.ThreadMXBean;
 import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.rmi.server.RMIServerSocketFactory;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.concurrent.atomic.LongAdder;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.ToLongFunction;
 import javax.management.MBeanServerConnection;
@@ -17,18 +19,22 @@ import javax.management.remote.JMXServiceURL;
 
 /** A JVM to be watched, or with a JMX address the client that watches it. */
 public class Jvm {
-    /** What a scrape has in common with JMX. */
+    /** What a scrape has in common with JMX, besides the threads' states and deadlocks. */
     static final String[][] BEANS = {
-        {"Memory", "HeapMemoryUsage"},
-        {"MemoryPool,*", "Usage", "CollectionUsage"},
-        {"GarbageCollector,*", "CollectionCount", "CollectionTime"},
-        {"Threading", "ThreadCount", "DaemonThreadCount", "PeakThreadCount", "TotalStartedThreadCount"},
-        {"ClassLoading", "LoadedClassCount", "TotalLoadedClassCount", "UnloadedClassCount"},
-        {"Compilation", "TotalCompilationTime"},
-        {"OperatingSystem", "ProcessCpuTime", "OpenFileDescriptorCount", "MaxFileDescriptorCount"},
+        {"java.lang:type=Memory", "HeapMemoryUsage", "NonHeapMemoryUsage", "ObjectPendingFinalizationCount"},
+        {"java.lang:type=MemoryPool,*", "Usage", "CollectionUsage"},
+        {"java.lang:type=GarbageCollector,*", "CollectionCount", "CollectionTime"},
+        {"java.lang:type=Threading", "ThreadCount", "DaemonThreadCount", "PeakThreadCount", "TotalStartedThreadCount"},
+        {"java.lang:type=ClassLoading", "LoadedClassCount", "TotalLoadedClassCount", "UnloadedClassCount"},
+        {"java.lang:type=Compilation", "TotalCompilationTime"},
+        {"java.lang:type=OperatingSystem", "ProcessCpuTime", "OpenFileDescriptorCount", "MaxFileDescriptorCount"},
+        {"java.nio:type=BufferPool,*", "MemoryUsed", "TotalCapacity", "Count"},
     };
 
     static Object kept;
+    /** These two are for [[field]] tables. */
+    static final LongAdder requests = new LongAdder();
+    static final Map<String, String> sessions = new HashMap<>();
 
     public static void main(String[] arguments) throws Exception {
         ToLongFunction<String> obey = arguments.length == 0 ? serve() : connect(arguments[0]);
@@ -68,7 +74,7 @@ public class Jvm {
                 kept = null;
                 break;
             default:
-                for (int count = 0; count < 2000; count++) new Thread(() -> { while (true) LockSupport.park(); }).start();
+                for (int count = 0; count < 2000; count++) new Thread(() -> { while (true) LockSupport.park(sessions); }).start();
         }
         return (System.nanoTime() - started) / 1_000_000;
     }
@@ -78,15 +84,19 @@ public class Jvm {
         MBeanServerConnection jvm = JMXConnectorFactory.connect(new JMXServiceURL(address)).getMBeanServerConnection();
         Map<ObjectName, String[]> wanted = new HashMap<>();
         for (String[] bean : BEANS) {
-            for (ObjectName name : jvm.queryNames(new ObjectName("java.lang:type=" + bean[0]), null)) {
+            for (ObjectName name : jvm.queryNames(new ObjectName(bean[0]), null)) {
                 wanted.put(name, java.util.Arrays.copyOfRange(bean, 1, bean.length));
             }
         }
+        ThreadMXBean threads = ManagementFactory.getPlatformMXBean(jvm, ThreadMXBean.class);
         return line -> {
             long started = System.nanoTime();
             try {
                 for (int turn = Integer.parseInt(line); turn > 0; turn--) {
                     for (Map.Entry<ObjectName, String[]> bean : wanted.entrySet()) jvm.getAttributes(bean.getKey(), bean.getValue());
+                    threads.getThreadInfo(threads.getAllThreadIds(), 0);
+                    threads.findDeadlockedThreads();
+                    threads.findMonitorDeadlockedThreads();
                 }
             } catch (Exception error) {
                 throw new IllegalStateException(error);

@@ -173,18 +173,18 @@ impl Metric<'_> {
         else {
             return Some(value);
         };
-        let find = |family: &Family, is_wanted: &dyn Fn(LabelText<'_>) -> bool| {
-            sections.iter().find_map(|section| {
+        let groups_of = |family: &'static Family| {
+            sections.iter().filter_map(move |section| {
                 let mut groups = section.table.groups.iter();
-                let group = groups.find(|it| it.family.name() == family.name())?;
-                let series = group.series.clone();
-                let mut series = series.filter(|&it| is_wanted(section.table.labels(it)));
-                series.find_map(|it| section.value(group, it))
+                Some((
+                    section,
+                    groups.find(|it| it.family.name() == family.name())?,
+                ))
             })
         };
         if translation
             .superseded_by
-            .is_some_and(|it| find(it, &|_| true).is_some())
+            .is_some_and(|it| groups_of(it).next().is_some())
         {
             return None;
         }
@@ -195,7 +195,14 @@ impl Metric<'_> {
                     .iter()
                     .all(|(name, value)| labels.get(name).is_none_or(|it| it == value))
             };
-            let Value::Number(Number::Int(subtrahend)) = *find(family, &agrees)? else {
+            let subtrahend = groups_of(family).find_map(|(section, group)| {
+                let mut series = group
+                    .series
+                    .clone()
+                    .filter(|&it| agrees(section.table.labels(it)));
+                series.find_map(|it| section.value(group, it))
+            });
+            let Value::Number(Number::Int(subtrahend)) = *subtrahend? else {
                 return None;
             };
             number = number.checked_sub(subtrahend)?;

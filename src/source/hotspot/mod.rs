@@ -32,6 +32,8 @@ use self::diagnose::DIRECTORY_PREFIX;
 use self::layout::{Prologue, Table};
 use self::settings::Names;
 pub use self::settings::Settings;
+#[cfg(any(test, fuzzing))]
+pub use self::vm::capture::fuzz as fuzz_memory;
 use super::file_source::parse_pid;
 use super::region_format::{Layout, RegionFormat};
 use super::{Inventory, ReaderOptions, Region, Source, Writer};

@@ -26,6 +26,13 @@ impl<T> Attachment<T> {
         }
     }
 
+    /// Has the next call of `get` attach anew, if the budget allows.
+    pub fn detach(&mut self) {
+        if self.budget.has_credit() {
+            self.outcome = Err(still_starting());
+        }
+    }
+
     pub fn attached(&mut self) -> Option<&mut T> {
         self.outcome.as_mut().ok()
     }
@@ -82,6 +89,13 @@ fn still_starting() -> Problem {
 /// `what` is the part of the JVM whose series are lost.
 pub fn unsupported(what: &str, fault: Fault) -> Problem {
     let reason = match fault {
+        Fault::Collecting | Fault::Unsteady => {
+            return Problem::new(
+                Reason::Collecting,
+                "some series are withheld, since their objects moved or changed while they were read",
+                "nothing to do, unless it lasts: then look for long or constant garbage collections",
+            );
+        }
         Fault::Missing(_) => Reason::UnknownVersion,
         Fault::TooLong => Reason::TooLarge,
         _ => Reason::Unstable,
@@ -89,6 +103,6 @@ pub fn unsupported(what: &str, fault: Fault) -> Problem {
     Problem::new(
         reason,
         format!("cannot read {what}: {fault}"),
-        "if this lasts, use a newer shm_exporter, or report the JVM's version and options",
+        "memory is read on 64-bit HotSpot 8 to 25; report this JVM's version and options, or set discovery.read_memory = false",
     )
 }

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::tables::{Root, Tables};
 use crate::process_memory::{Address, Fault, MemoryView, check};
@@ -10,6 +10,9 @@ use crate::process_memory::{Address, Fault, MemoryView, check};
 const MAX_DEPTH: usize = 64;
 const MAX_FIELDS: u32 = 4096;
 const MAX_NAME_LENGTH: u16 = 512;
+/// A class keeps its parents, so this bounds it together with them.
+const MAX_CLASS_BYTES: usize = 512 << 10;
+const MAX_METHODS: u32 = 4096;
 const MAX_CACHED_BYTES: usize = 128 << 10;
 
 pub struct Class {
@@ -24,6 +27,9 @@ pub struct Class {
     /// What must be unchanged for its address to be still this class's. The boot loader's classes have
     /// none, since they are never unloaded.
     identity: Option<[Address; 2]>,
+    /// Our memory for it, without its parents.
+    bytes: usize,
+    has_own_count: OnceLock<bool>,
 }
 
 pub struct JavaField {
@@ -90,6 +96,8 @@ pub struct Offsets {
     init_state: u64,
     symbol_length: u64,
     symbol_body: u64,
+    /// These lead from a Klass to its methods, from a method to its constant part, and from that to its name.
+    methods: [u64; 3],
 }
 
 /// Both forms are in an array, which has its length and then its items.
@@ -125,6 +133,11 @@ impl Classes {
             init_state: tables.offset("InstanceKlass::_init_state")?,
             symbol_length: tables.offset("Symbol::_length")?,
             symbol_body: tables.offset("Symbol::_body")?,
+            methods: [
+                tables.offset("InstanceKlass::_methods")?,
+                tables.offset("Method::_constMethod")?,
+                tables.offset("ConstMethod::_name_index")?,
+            ],
         };
         Ok(Self {
             field_table: match tables.offset("InstanceKlass::_fieldinfo_stream") {
@@ -177,11 +190,7 @@ impl Classes {
         }
         check(depth > 0, "a class's ancestry")?;
         let class = Arc::new(self.parse(memory, address, depth)?);
-        let of_fields = class
-            .fields
-            .iter()
-            .map(|it| size_of_val(it) + 16 + it.name.len());
-        let bytes = 2 * size_of::<Class>() + class.name.len() + of_fields.sum::<usize>();
+        let bytes = class.bytes;
         let mut cache = self.cache.borrow_mut();
         if self.cached_bytes.get() + bytes > MAX_CACHED_BYTES {
             cache.clear();
@@ -223,6 +232,8 @@ impl Classes {
         )?;
         let mut class = Class {
             address,
+            bytes: 2 * size_of::<Class>() + name.len(),
+            has_own_count: OnceLock::new(),
             name: name.into(),
             parent: None,
             fields: Box::default(),
@@ -231,15 +242,53 @@ impl Classes {
         };
         if layout > 0 && address != self.object_class {
             let parent = memory.pointer(address + self.offsets.parent)?;
-            class.fields = self.fields(memory, address)?.into();
             class.parent = Some(self.get_within(memory, parent, depth - 1)?);
+            // The parent may come from the cache, with an ancestry that is already as long as it may be.
+            check(class.ancestry().count() <= MAX_DEPTH, "a class's ancestry")?;
+            let room = MAX_CLASS_BYTES.saturating_sub(class.ancestry().map(|it| it.bytes).sum());
+            let (fields, bytes) = self.fields(memory, address, room)?;
+            (class.fields, class.bytes) = (fields.into(), class.bytes + bytes);
             let fits = |it: &JavaField| it.is_static || (4..layout as u64).contains(&it.offset);
             check(class.fields.iter().all(fits), "a class's table of fields")?;
         }
         Ok(class)
     }
 
-    fn fields(&self, memory: &MemoryView<'_>, class: Address) -> Result<Vec<JavaField>, Fault> {
+    /// Whether the class declares a method `size` or `sum`, and so may not use the count that it inherits.
+    pub fn has_own_count(&self, memory: &MemoryView<'_>, class: &Class) -> Result<bool, Fault> {
+        if let Some(&known) = class.has_own_count.get() {
+            return Ok(known);
+        }
+        let [methods, constant_part, name_index] = self.offsets.methods;
+        let methods = memory.pointer(class.address + methods)?;
+        let count = memory.u32(methods)?;
+        check(count <= MAX_METHODS, "a class's number of methods")?;
+        let mut has_it = false;
+        for method in memory.pointers(methods + 8, count.into())? {
+            let index = memory.u16(memory.pointer(method + constant_part)? + name_index)?;
+            let name = self.symbol(memory, self.constant(memory, class.address, index.into())?)?;
+            has_it |= name == "size" || name == "sum";
+        }
+        Ok(*class.has_own_count.get_or_init(|| has_it))
+    }
+
+    fn constant(
+        &self,
+        memory: &MemoryView<'_>,
+        class: Address,
+        index: u32,
+    ) -> Result<Address, Fault> {
+        let constants = memory.pointer(class + self.offsets.constants)? + self.constant_pool_size;
+        memory.pointer(constants.item(index.into(), 8))
+    }
+
+    /// Also returns the memory that they take, which must be within `room`.
+    fn fields(
+        &self,
+        memory: &MemoryView<'_>,
+        class: Address,
+        room: usize,
+    ) -> Result<(Vec<JavaField>, usize), Fault> {
         const STATIC: u32 = 8;
         let raw_fields = match self.field_table {
             FieldTable::Fixed { table, count } => fixed_fields(
@@ -249,19 +298,24 @@ impl Classes {
             )?,
             FieldTable::Stream(stream) => streamed_fields(memory, memory.pointer(class + stream)?)?,
         };
-        let constants = memory.pointer(class + self.offsets.constants)? + self.constant_pool_size;
-        let symbol = |index: u32| memory.pointer(constants.item(index.into(), 8));
-        let parse = |[access, name, signature, offset]: RawField| {
-            let kind = memory.u8(symbol(signature)? + self.offsets.symbol_body)?;
-            check(b"ZBCSIJFDL[".contains(&kind), "a field's type")?;
-            Ok(JavaField {
-                name: self.symbol(memory, symbol(name)?)?.into(),
+        let (mut fields, mut bytes) = (Vec::new(), 0);
+        for [access, name, signature, offset] in raw_fields {
+            let kind =
+                memory.u8(self.constant(memory, class, signature)? + self.offsets.symbol_body)?;
+            let name = self.symbol(memory, self.constant(memory, class, name)?)?;
+            bytes += size_of::<JavaField>() + 16 + name.len();
+            check(
+                b"ZBCSIJFDL[".contains(&kind) && bytes <= room,
+                "a class's table of fields",
+            )?;
+            fields.push(JavaField {
+                name: name.into(),
                 offset: offset.into(),
                 kind,
                 is_static: access & STATIC != 0,
-            })
-        };
-        raw_fields.into_iter().map(parse).collect()
+            });
+        }
+        Ok((fields, bytes))
     }
 }
 

@@ -51,6 +51,7 @@ impl CodeHeap {
             count => count as i64,
         };
         let is_valid = shift < 16
+            && committed < 1 << 32
             && (free_list == 0 || (is_in_heap(free_list) && free > 0))
             && (free..=committed >> shift).contains(&handed_out);
         check(is_valid, "a code heap")?;

@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use super::class_search::ClassSearch;
 use super::field_path::{self, PathEnd, holds_text};
+use super::fields::MAX_SEARCH_READS;
 use super::guard::Guard;
 use super::jvm::Objects;
 use super::numbers::to_number;
@@ -36,7 +37,7 @@ pub fn list(
     visit: &mut dyn FnMut(&FieldPath, Number) -> bool,
 ) -> Result<(), Fault> {
     let (memory, classes) = (
-        &MemoryView::new(space, super::fields::MAX_SEARCH_READS),
+        &MemoryView::new(space, MAX_SEARCH_READS),
         &objects.layout.classes,
     );
     let mut loaders = objects.loaders.list(memory, classes)?;
@@ -62,7 +63,7 @@ pub fn list(
     let mut listing = Listing {
         memory: &MemoryView::new(space, MAX_READS),
         objects,
-        prefix,
+        prefix: &plain_prefix,
         visit,
         entered: HashMap::new(),
         is_done: false,
@@ -91,6 +92,7 @@ pub fn list(
 struct Listing<'a> {
     memory: &'a MemoryView<'a>,
     objects: &'a Objects,
+    /// It has a dot for each `$`, since a nested class may be written either way.
     prefix: &'a str,
     visit: &'a mut dyn FnMut(&FieldPath, Number) -> bool,
     /// How deep each object has been entered. One that many paths lead to is listed under the first.
@@ -106,7 +108,7 @@ impl Listing<'_> {
         start: (Address, usize),
         depth: usize,
     ) -> Result<(), Fault> {
-        let text = path.to_string();
+        let text = path.to_string().replace('$', ".");
         let is_within_prefix = self
             .prefix
             .strip_prefix(&text)

@@ -56,8 +56,10 @@ pub fn follow(
 
 /// Whether nothing inside such an object may be read, since it could spell out a secret.
 pub fn holds_text(class: &Class) -> bool {
-    matches!(&*class.name, "[B" | "[C" | "java/lang/String")
-        || class.extends("java/lang/AbstractStringBuilder")
+    matches!(
+        &*class.name,
+        "[B" | "[C" | "java/lang/String" | "java/math/BigInteger"
+    ) || class.extends("java/lang/AbstractStringBuilder")
 }
 
 fn take_step(
@@ -69,7 +71,7 @@ fn take_step(
     let class = &object.class;
     if !is_static && holds_text(class) {
         return Ok(Err(
-            "strings, and the items of byte and char arrays, are never read".into(),
+            "strings, big integers and the items of byte and char arrays are never read".into(),
         ));
     }
     Ok(match (step, class.items_offset) {

@@ -22,6 +22,9 @@ pub const MAX_SEARCH_READS: usize = 500_000;
 /// How many classes each path may match, as when several loaders have one of that name.
 const MAX_CLASSES_PER_PATH: usize = 16;
 
+/// A class is suggested only if its whole name and its own are this like the path's, out of 2 together.
+const LEAST_SIMILARITY: f64 = 1.4;
+
 pub struct Fields {
     pub list: Arc<[Field]>,
     states: Vec<FieldState>,
@@ -141,11 +144,20 @@ impl FieldState {
             "" => Some(0),
             _ => step_after_class(path, package),
         };
-        if let Some(own_step) = path.0.iter().position(is_own_name).or(own_step) {
+        if let Some(own_step) = path.0[..path.0.len() - 1]
+            .iter()
+            .position(is_own_name)
+            .or(own_step)
+        {
             let (written, name) = (path.start(own_step + 1), class_name.replace('/', "."));
             let score = similarity(&written, &name)
                 + similarity(written.rsplit('.').next().unwrap_or_default(), own_name);
-            if self.nearest_class.as_ref().is_none_or(|it| score > it.0) {
+            if score
+                > self
+                    .nearest_class
+                    .as_ref()
+                    .map_or(LEAST_SIMILARITY, |it| it.0)
+            {
                 self.nearest_class = Some((score, name));
             }
         }
@@ -218,7 +230,7 @@ fn number_in(content: Content) -> Result<Option<Number>, String> {
         Content::Number(number) => Ok(Some(number)),
         Content::Null => Ok(None),
         Content::Object(object) if field_path::holds_text(&object.class) => {
-            Err("it leads to a string, which is never read".into())
+            Err("it leads to a string or a big integer, which is never read".into())
         }
         Content::Object(object) => Err(format!(
             "it leads to a {}, which is no number and keeps no size; add one of its fields",

@@ -53,7 +53,7 @@ pub struct Guard<'a> {
     pub memory: &'a MemoryView<'a>,
     pub layout: &'a ObjectLayout,
     pauses: &'a Pauses,
-    deadline: Instant,
+    started: Instant,
     state: Cell<Option<CollectorState>>,
     /// Whether the last two looks at the collector were alike, and outside a pause. One look is not
     /// enough, since a pause can begin between the loads of the flag and of the count.
@@ -72,7 +72,7 @@ impl<'a> Guard<'a> {
             memory,
             layout,
             pauses,
-            deadline: started + LONGEST_WAIT,
+            started,
             state: Cell::new(None),
             is_calm: Cell::new(false),
         }
@@ -86,7 +86,7 @@ impl<'a> Guard<'a> {
             let outcome = self.attempt(&mut walk);
             if !self.look()? || started.elapsed() > LONGEST_ATTEMPT {
                 interruptions += 1;
-                if interruptions >= ATTEMPTS && Instant::now() > self.deadline {
+                if interruptions >= ATTEMPTS && self.started.elapsed() > LONGEST_WAIT {
                     return Err(Fault::Collecting);
                 }
                 continue;
@@ -118,12 +118,12 @@ impl<'a> Guard<'a> {
             let (state, now) = (self.state.get().unwrap_or_default(), Instant::now());
             if state.is_in_pause {
                 let earlier = self.pauses.last_met.get().filter(|it| it.0 == state.count);
-                // Shenandoah's count stays 0, so it tells nothing of a pause that an earlier scrape met.
+                // Shenandoah's count stays 0, so it cannot show that an earlier scrape met the same pause.
                 let earlier =
-                    earlier.filter(|it| state.count != 0 || it.1 + LONGEST_WAIT >= self.deadline);
+                    earlier.filter(|&(_, since)| state.count != 0 || since >= self.started);
                 let (_, since) = earlier.unwrap_or((state.count, now));
                 self.pauses.last_met.set(Some((state.count, since)));
-                if now > self.deadline.min(since + LONGEST_PAUSE) {
+                if now > self.started + LONGEST_WAIT || now > since + LONGEST_PAUSE {
                     return Err(Fault::Collecting);
                 }
                 std::thread::sleep(PAUSE_POLL);

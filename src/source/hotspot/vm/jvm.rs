@@ -72,10 +72,11 @@ pub struct Jvm {
     search_budget: CpuBudget,
     pub runtime: Option<RuntimeProperties>,
     threads: Option<ThreadStates>,
+    pub has_counted_threads: bool,
     pub fields: Fields,
     /// Where each of `COUNTERS` is, if the JVM has no block of them.
     pub counters: Vec<(String, Address)>,
-    missing_parts: Vec<Problem>,
+    pub missing_parts: Vec<Problem>,
 }
 
 /// The values of one read. What is `None`, or past the end of its list, is withheld.
@@ -99,10 +100,9 @@ pub struct Reading {
 struct Failures(Vec<Problem>);
 
 impl Failures {
-    /// What passes by itself, such as a pause, is no problem.
     fn ok<T>(&mut self, what: &str, outcome: Result<T, Fault>) -> Option<T> {
         if let Err(fault) = outcome
-            && !matches!(fault, Fault::Collecting | Fault::Unsteady | Fault::Ended)
+            && fault != Fault::Ended
             && !self.0.contains(&unsupported(what, fault))
         {
             self.0.push(unsupported(what, fault));
@@ -175,6 +175,7 @@ impl Jvm {
             library: ClassLibrary::new(tables.release),
             search_budget: CpuBudget::new(0.005, std::time::Duration::from_secs(1)),
             runtime: None,
+            has_counted_threads: false,
             threads: failures.ok("the threads", ThreadStates::new(tables)),
             fields: Fields::new(Arc::clone(fields)),
             counters,
@@ -255,6 +256,7 @@ impl Jvm {
                 .as_mut()
                 .map(|it| it.read(space, &self.objects, library, started));
             reading.threads = counts.and_then(|it| failures.ok("the threads", it));
+            self.has_counted_threads |= reading.threads.is_some();
         }
         reading.problems = self
             .missing_parts
@@ -316,7 +318,7 @@ impl Jvm {
                     .find(|it| *it.0 == name)
                     .map(|it| *it.1),
             };
-            // The limits of the Parallel collector's young pools change, and what the pool holds is the first.
+            // The limits of the Parallel collector's young pools change, and `Pool::max` is only that at the start.
             let is_adaptive = self.collector.is_some_and(|it| {
                 it.heap_layout == HeapLayout::Adaptive && it.young_pools.contains(&&*pool.name)
             });

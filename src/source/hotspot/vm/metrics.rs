@@ -26,7 +26,10 @@ impl RowBuilder<'_> {
         self.memory(jvm, reading, names.families());
         self.collections(jvm, reading);
         self.class_library(jvm, reading);
-        self.threads(reading);
+        // These replace the plain count in OTLP, so they must not exist for a JVM that never has them.
+        if jvm.has_counted_threads {
+            self.threads(reading);
+        }
         self.counters(jvm, reading);
         self.fields(jvm, reading);
         let Some(schema) = self.schema else { return };

@@ -10,6 +10,8 @@
 
 mod allocation;
 mod attachment;
+#[cfg(any(test, fuzzing))]
+pub mod capture;
 mod class_library;
 mod class_search;
 mod classes;
@@ -31,6 +33,8 @@ mod pools;
 mod reader;
 mod static_search;
 mod tables;
+#[cfg(test)]
+mod tests;
 mod thread_list;
 mod thread_objects;
 mod thread_states;

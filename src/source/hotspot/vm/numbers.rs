@@ -53,15 +53,27 @@ pub fn to_number(heap: &Heap<'_>, mut content: Content) -> Result<Content, Fault
 }
 
 fn unwrap(heap: &Heap<'_>, object: &Object) -> Result<Option<Content>, Fault> {
-    let int = |value| Ok(Some(Content::Number(Number::Int(value))));
     if object.class.items_offset.is_some() {
-        return int(heap.length(object)?.into());
+        return Ok(Some(Content::Number(Number::Int(
+            heap.length(object)?.into(),
+        ))));
     }
-    for class in object
+    let inner = unwrap_library_object(heap, &object.as_library_object())?;
+    let subclasses = object
         .class
         .ancestry()
-        .filter(|it| it.name.starts_with("java/"))
-    {
+        .take_while(|it| !it.name.starts_with("java/"));
+    for subclass in subclasses.filter(|_| inner.is_some()) {
+        if heap.layout.classes.has_own_count(heap.memory, subclass)? {
+            return Ok(None);
+        }
+    }
+    Ok(inner)
+}
+
+fn unwrap_library_object(heap: &Heap<'_>, object: &Object) -> Result<Option<Content>, Fault> {
+    let int = |value| Ok(Some(Content::Number(Number::Int(value))));
+    for class in object.class.ancestry() {
         let cells = |base, cells| base_and_cells(heap, object, base, cells);
         match &*class.name {
             "java/util/concurrent/atomic/LongAdder" => {
@@ -82,6 +94,13 @@ fn unwrap(heap: &Heap<'_>, object: &Object) -> Result<Option<Content>, Fault> {
                     .max(0));
             }
             "java/util/ArrayDeque" => return int(deque_size(heap, object)?),
+            "java/util/Collections$EmptyList"
+            | "java/util/Collections$EmptySet"
+            | "java/util/Collections$EmptyMap" => return int(0),
+            "java/util/Collections$SingletonList"
+            | "java/util/Collections$SingletonSet"
+            | "java/util/Collections$SingletonMap"
+            | "java/util/ImmutableCollections$Map1" => return int(1),
             _ => {}
         }
         let is_listed = |(package, names, _): &&(&str, &[&str], _)| {
@@ -90,7 +109,6 @@ fn unwrap(heap: &Heap<'_>, object: &Object) -> Result<Option<Content>, Fault> {
                 .strip_prefix(package)
                 .is_some_and(|it| names.contains(&it))
         };
-        // The field must be the library's own, and not one of the same name in a subclass.
         if let Some(&(.., name)) = DELEGATES.iter().find(is_listed) {
             match class.field(name) {
                 Some(field) => {
@@ -114,7 +132,6 @@ fn base_and_cells(
     base: &'static str,
     cells: &'static str,
 ) -> Result<Vec<i64>, Fault> {
-    let object = &object.as_library_object();
     let mut terms = vec![heap.int_field(object, base)?];
     if let Some(cells) = heap.object_field(object, cells)? {
         let count = heap.length(&cells)?;
@@ -131,11 +148,13 @@ fn base_and_cells(
 }
 
 fn deque_size(heap: &Heap<'_>, deque: &Object) -> Result<i64, Fault> {
-    let deque = &deque.as_library_object();
-    let (head, tail) = (
-        heap.int_field(deque, "head")?,
-        heap.int_field(deque, "tail")?,
-    );
+    let indexes = || {
+        Ok::<_, Fault>((
+            heap.int_field(deque, "head")?,
+            heap.int_field(deque, "tail")?,
+        ))
+    };
+    let (head, tail) = indexes()?;
     let elements = heap
         .object_field(deque, "elements")?
         .ok_or(Fault::Invalid("a deque"))?;
@@ -144,5 +163,13 @@ fn deque_size(heap: &Heap<'_>, deque: &Object) -> Result<i64, Fault> {
         (0..capacity).contains(&head) && (0..capacity).contains(&tail),
         "a deque",
     )?;
+    // The indexes are also equal while a deque that is full is being copied to a larger array.
+    if head == tail {
+        let is_full = !heap.is_null(heap.reference(heap.item_slot(&elements, head as u32).0)?);
+        heap.memory.refresh();
+        if is_full || indexes()? != (head, tail) {
+            return Err(Fault::Unsteady);
+        }
+    }
     Ok((tail - head).rem_euclid(capacity))
 }

@@ -1,16 +1,18 @@
 //! The JVM as a source that is read from memory, and the reader of what no file holds.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::attachment::{Attachment, unsupported};
 use super::class_library::RuntimeProperties;
 use super::field_listing;
+use super::fields::Fields;
 use super::jvm::{Jvm, Objects};
 use super::metrics::RowBuilder;
 use super::perf_block::PerfBlockReader;
 use super::tables::LIBRARY;
 use crate::model::{Field, FieldPath, Number, Problem, Reason, Row, Schema};
-use crate::os::REMOTE_TIMEOUT;
+use crate::os::{REMOTE_TIMEOUT, clock};
 use crate::process_memory::{AddressSpace, Fault, ProcessMemory};
 use crate::procfs::Maps;
 use crate::source::hotspot::Names;
@@ -18,6 +20,11 @@ use crate::source::hotspot::diagnose::is_open_j9;
 use crate::source::{
     BetweenScrapes, Blocking, MemoryPart, MemorySource, ParsePermit, Reader, ReaderOptions,
 };
+
+/// A part can be missing for a passing reason, such as a busy file system. So a JVM that lacks one is attached
+/// to again, a few times and this far apart.
+const MAX_ATTACHMENTS: u32 = 3;
+const REATTACH_AFTER: Duration = Duration::from_secs(60);
 
 pub struct JvmMemory(pub Names);
 
@@ -86,7 +93,16 @@ pub struct JvmReader {
     fields: Arc<[Field]>,
     attachment: Attachment<Jvm>,
     /// What the latest schema was made of, besides the fields.
-    described: Option<(Option<RuntimeProperties>, Vec<Problem>)>,
+    described: Option<Description>,
+    /// How often it has attached, and when it last did.
+    attached: (u32, Instant),
+}
+
+#[derive(PartialEq)]
+struct Description {
+    runtime: Option<RuntimeProperties>,
+    has_counted_threads: bool,
+    problems: Vec<Problem>,
 }
 
 impl JvmReader {
@@ -98,6 +114,7 @@ impl JvmReader {
             fields: Arc::default(),
             attachment: Attachment::new(),
             described: None,
+            attached: (0, clock::now()),
         }
     }
 }
@@ -108,24 +125,34 @@ impl Reader for JvmReader {
         row: &mut Row,
         permit: &mut ParsePermit,
     ) -> Result<Option<Arc<Schema>>, Problem> {
-        let jvm = self
+        let lacks_a_part = self
             .attachment
-            .get(&*self.space, |tables| Jvm::attach(tables, &self.fields))?;
-        let is_poll = permit.is_poll && self.described.is_some();
-        let reading = if is_poll {
-            jvm.poll(&*self.space)
+            .as_ref()
+            .is_some_and(|it| !it.missing_parts.is_empty());
+        let (count, time) = self.attached;
+        if lacks_a_part && count < MAX_ATTACHMENTS && clock::since(time) > REATTACH_AFTER {
+            self.attachment.detach();
+        }
+        let jvm = self.attachment.get(&*self.space, |tables| {
+            (self.attached, self.described) = ((count + 1, clock::now()), None);
+            Jvm::attach(tables, &self.fields)
+        })?;
+        let (mut reading, mut schema);
+        if permit.is_poll && self.described.is_some() {
+            (reading, schema) = (jvm.poll(&*self.space), None);
         } else {
-            jvm.read(&*self.space)
-        };
-        let is_described = |it: &(_, Vec<Problem>)| it.0 == jvm.runtime && it.1 == reading.problems;
-        let mut schema =
-            (!is_poll && !self.described.as_ref().is_some_and(is_described)).then(|| {
-                self.described = Some((jvm.runtime.clone(), reading.problems.clone()));
-                Schema {
-                    problems: reading.problems.clone(),
-                    ..Schema::default()
-                }
+            reading = jvm.read(&*self.space);
+            let description = Description {
+                runtime: jvm.runtime.clone(),
+                has_counted_threads: jvm.has_counted_threads,
+                problems: std::mem::take(&mut reading.problems),
+            };
+            schema = (self.described.as_ref() != Some(&description)).then(|| Schema {
+                problems: description.problems.clone(),
+                ..Schema::default()
             });
+            self.described = Some(description);
+        }
         RowBuilder {
             row,
             schema: schema.as_mut(),
@@ -142,7 +169,7 @@ impl Reader for JvmReader {
         if *fields != self.fields {
             (self.fields, self.described) = (Arc::clone(fields), None);
             if let Some(jvm) = self.attachment.attached() {
-                jvm.fields = super::fields::Fields::new(Arc::clone(fields));
+                jvm.fields = Fields::new(Arc::clone(fields));
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use super::class_library::{ClassLibrary, THREAD, THREAD_HOLDER};
 use super::guard::Guard;
-use super::objects::{Content, Heap};
+use super::objects::{Content, Heap, Reference};
 use super::thread_list::NativeThread;
 use crate::process_memory::{Address, Fault, check};
 
@@ -42,6 +42,15 @@ pub struct ThreadView {
     pub may_await_lock: bool,
 }
 
+/// What the first step reads of a thread.
+#[derive(Clone, Copy)]
+struct LiveThread {
+    object: Address,
+    holder: Option<Reference>,
+    blocker: Reference,
+    is_carrier: bool,
+}
+
 impl ThreadObjects {
     pub fn new(guard: &Guard<'_>, library: &ClassLibrary) -> Result<Self, Fault> {
         let thread = library.class(guard, THREAD)?;
@@ -68,74 +77,73 @@ impl ThreadObjects {
         heap: &Heap<'_>,
         threads: &[NativeThread],
     ) -> Vec<Result<Option<ThreadView>, Fault>> {
-        let memory = heap.memory;
         let objects = heap.follow_all(threads.iter().map(|it| heap.root(it.object_slot)));
         let read_object = |(object, thread)| {
-            let Some(object) = self.if_alive(heap, object?, thread)? else {
-                return Ok(None);
-            };
-            let reference = |offset| heap.reference(object + offset);
-            let is_carrier = self
-                .continuation
-                .map(reference)
-                .transpose()?
-                .is_some_and(|it| !heap.is_null(it));
-            let holder = self.holder.map(|it| reference(it.0)).transpose()?;
-            Ok(Some((object, holder, reference(self.blocker)?, is_carrier)))
+            self.if_alive(heap, object?, thread)?
+                .map(|it| self.read_object(heap, it))
+                .transpose()
         };
-        let objects: Vec<Result<_, Fault>> =
+        let outcomes: Vec<Result<_, Fault>> =
             objects.into_iter().zip(threads).map(read_object).collect();
-        let alive = || objects.iter().filter_map(|it| it.ok().flatten());
+        let alive = Vec::from_iter(outcomes.iter().filter_map(|it| it.ok().flatten()));
 
         let mut holders = heap
-            .follow_all(alive().filter_map(|it| it.1).map(Ok))
+            .follow_all(alive.iter().filter_map(|it| it.holder).map(Ok))
             .into_iter();
-        let read_status = |object: Address| {
-            let holder = self
-                .check_holder(heap, holders.next().transpose()?.flatten())?
-                .unwrap_or(object);
-            Ok::<_, Fault>((
-                memory.i32(holder + self.status)?,
-                memory.u8(holder + self.is_daemon)? != 0,
+        let read_status = |thread: &LiveThread| {
+            let holder = self.check_holder(heap, holders.next().transpose()?.flatten())?;
+            let holder = holder.unwrap_or(thread.object);
+            Ok((
+                heap.memory.i32(holder + self.status)?,
+                heap.memory.u8(holder + self.is_daemon)? != 0,
             ))
         };
-        let statuses = Vec::from_iter(alive().map(|it| it.0).map(read_status));
+        let statuses: Vec<Result<_, Fault>> = alive.iter().map(read_status).collect();
 
         // What threads are parked on changes all the time, and only says whom to look at again. So it is
         // kept out of the trail, which would make the guard repeat the walk.
         let trail = heap.trail.get();
-        let is_parked = |status: &Result<(i32, bool), Fault>| matches!(status, Ok((PARKED, _)));
-        let parked = alive().zip(&statuses).filter(|it| is_parked(it.1));
-        let mut blockers = heap.follow_all(parked.map(|it| Ok(it.0.2))).into_iter();
+        let parked = alive
+            .iter()
+            .zip(&statuses)
+            .filter(|(_, status)| matches!(status, Ok((PARKED, _))));
+        let mut blockers = heap
+            .follow_all(parked.map(|(thread, _)| Ok(thread.blocker)))
+            .into_iter();
         heap.trail.set(trail);
-        let is_lock = |blocker: Result<Option<Address>, Fault>| {
-            Ok::<_, Fault>(
-                blocker?
-                    .map(|it| heap.object(it))
-                    .transpose()?
-                    .is_some_and(|it| it.class.extends(OWNABLE_LOCK)),
-            )
-        };
 
-        let mut statuses = statuses.iter();
-        let view = |object: &Result<Option<(_, _, _, bool)>, Fault>| {
-            let Some((.., is_carrier)) = (*object)? else {
-                return Ok(None);
-            };
-            let status = statuses.next().ok_or(Fault::Unsteady)?;
-            let blocker = is_parked(status).then(|| blockers.next()).flatten();
-            let (status, is_daemon) = (*status)?;
-            Ok(Some(ThreadView {
-                state: if is_carrier {
+        let mut views = alive.iter().zip(statuses).map(|(thread, status)| {
+            let (status, is_daemon) = status?;
+            let blocker = (status == PARKED).then(|| blockers.next()).flatten();
+            Ok(ThreadView {
+                state: if thread.is_carrier {
                     WAITING
                 } else {
                     state_of(status)?
                 },
                 is_daemon,
-                may_await_lock: blocker.is_some_and(|it| is_lock(it) != Ok(false)),
-            }))
-        };
-        objects.iter().map(view).collect()
+                may_await_lock: blocker
+                    .is_some_and(|it| it.and_then(|it| is_ownable_lock(heap, it)) != Ok(false)),
+            })
+        });
+        outcomes
+            .into_iter()
+            .map(|it| it?.and_then(|_| views.next()).transpose())
+            .collect()
+    }
+
+    fn read_object(&self, heap: &Heap<'_>, object: Address) -> Result<LiveThread, Fault> {
+        let reference = |offset| heap.reference(object + offset);
+        let continuation = self.continuation.map(reference).transpose()?;
+        Ok(LiveThread {
+            object,
+            holder: self
+                .holder
+                .map(|(offset, _)| reference(offset))
+                .transpose()?,
+            blocker: reference(self.blocker)?,
+            is_carrier: continuation.is_some_and(|it| !heap.is_null(it)),
+        })
     }
 
     pub fn name(&self, heap: &Heap<'_>, thread: &NativeThread) -> Result<Option<String>, Fault> {
@@ -207,6 +215,11 @@ impl ThreadObjects {
         let class = holder.map(|it| heap.class_of(it)).transpose()?;
         check(class == self.holder.map(|it| it.1), "a thread").map(|()| holder)
     }
+}
+
+fn is_ownable_lock(heap: &Heap<'_>, blocker: Option<Address>) -> Result<bool, Fault> {
+    let blocker = blocker.map(|it| heap.object(it)).transpose()?;
+    Ok(blocker.is_some_and(|it| it.class.extends(OWNABLE_LOCK)))
 }
 
 /// A status is a set of JVMTI's bits, of which only these combinations exist.

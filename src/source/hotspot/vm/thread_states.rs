@@ -17,8 +17,8 @@ use crate::process_memory::{Address, AddressSpace, CpuBudget, Fault, MemoryView}
 /// With fewer threads than this, the result is never older than `FRESH`, whatever the budget.
 const FEW_THREADS: usize = 100;
 const FRESH: Duration = Duration::from_millis(900);
-/// With more, the last result stands in for this long while collections keep a walk from finishing.
-const MAX_AGE: Duration = Duration::from_secs(120);
+/// With more, the last result stands in for at most this long, while the budget or pauses allow no walk.
+const MAX_AGE: Duration = Duration::from_secs(300);
 /// This many threads are read between two looks at the collector.
 const BATCH: usize = 64;
 /// JMX hides the JVM's own threads, but for those with these names.
@@ -85,7 +85,9 @@ impl ThreadStates {
         let count = self.walker.list.count(&MemoryView::new(space, 1))?;
         let is_many = count >= FEW_THREADS;
         if is_many && !has_credit {
-            return last.map_or(Err(Fault::Collecting), |it| it.1);
+            return last
+                .filter(|it| it.0 < MAX_AGE)
+                .map_or(Err(Fault::TooLong), |it| it.1);
         }
         let memory = &MemoryView::new(space, 2000 + 30 * count);
         let guard = Guard::new(memory, &objects.layout, &objects.pauses, started);
