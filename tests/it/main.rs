@@ -37,4 +37,5 @@ mod server;
 mod several_sources;
 mod slow_inspection;
 mod support;
+mod tomcat;
 mod xtensa;
