@@ -39,7 +39,7 @@ impl MappedFile {
 pub struct Maps {
     /// The files that are mapped shared and writable.
     pub shared: Vec<MappedFile>,
-    /// The file names of the executable and its libraries.
+    /// The file names of the executable and its libraries, and of the rare data that is mapped like them.
     pub code: BTreeSet<String>,
 }
 
@@ -57,7 +57,7 @@ impl Process {
                 if is_new && maps.shared.len() < MAX_SHARED && wanted(path) {
                     maps.shared.push(line.into_mapped_file());
                 }
-            } else if line.permissions.contains('x')
+            } else if line.is_of_loaded_code()
                 && maps.code.len() < MAX_CODE
                 && let Some(name) = path.file_name()
             {
@@ -78,7 +78,7 @@ impl Process {
             }
             if line.offset == 0 {
                 first_part = Some(line.into_mapped_file());
-            } else if line.permissions == "rw-p" {
+            } else if line.is_data_segment() {
                 loaded = first_part.take().filter(|it| it.id == line.id);
             }
         })?;
@@ -160,6 +160,16 @@ impl<'a> Line<'a> {
         })
     }
 
+    /// qemu-user maps its guest's code without the execute bit, so there only the data tells.
+    fn is_of_loaded_code(&self) -> bool {
+        self.permissions.contains('x') || self.is_data_segment()
+    }
+
+    /// A loader makes such a mapping for a file's variables. A file that is mapped whole has none.
+    fn is_data_segment(&self) -> bool {
+        self.permissions == "rw-p" && self.offset != 0
+    }
+
     fn into_mapped_file(self) -> MappedFile {
         MappedFile {
             path: OsStr::from_bytes(self.path).into(),
@@ -183,6 +193,23 @@ mod tests {
         assert_eq!((file.id.device, file.id.inode), (0xfe01, 77));
         assert!(file.deleted);
         assert_eq!(file.link(), "map_files/a000-b000");
+    }
+
+    #[test]
+    fn a_library_is_code_under_an_emulator_but_not_when_it_is_mapped_whole() {
+        for (mapping, is_code) in [
+            ("r-xp 00000000", true),
+            ("rw-p 00d35000", true),
+            ("r--p 00000000", false),
+            ("rw-p 00000000", false),
+            ("r--p 00d35000", false),
+            ("r--s 00000000", false),
+            ("rw-s 00d35000", false),
+        ] {
+            let text = format!("a000-b000 {mapping} fe:01 77 /jdk/libjvm.so\n");
+            let line = Line::parse(text.as_bytes()).unwrap();
+            assert_eq!(line.is_of_loaded_code(), is_code, "{mapping}");
+        }
     }
 
     #[test]
