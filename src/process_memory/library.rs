@@ -18,6 +18,7 @@ pub struct Library {
     /// Its static variables that start as zero, known as `.bss`.
     pub zeroed_statics: Range<Address>,
     pub is_x86_64: bool,
+    pub is_arm64: bool,
     dynamic_section: Address,
 }
 
@@ -32,6 +33,7 @@ impl Library {
             range: base..base,
             zeroed_statics: base..base,
             is_x86_64: header.e_machine(LE) == elf::EM_X86_64,
+            is_arm64: header.e_machine(LE) == elf::EM_AARCH64,
             dynamic_section: Address(0),
         };
         for index in 0..header.e_phnum(LE).min(MAX_SEGMENTS) {

@@ -27,6 +27,7 @@ enum Design {
     Generational {
         young: ForwardingTable,
         old: ForwardingTable,
+        is_arm64: bool,
     },
 }
 
@@ -93,9 +94,10 @@ impl Zgc {
     }
 
     fn generational(tables: &Tables<'_>) -> Result<Self, Fault> {
-        if !tables.library.is_x86_64 {
+        let is_arm64 = tables.library.is_arm64;
+        if !tables.library.is_x86_64 && !is_arm64 {
             return Err(Fault::Missing(
-                "x86-64 colours in generational ZGC's references",
+                "x86-64 or arm64 colours in generational ZGC's references",
             ));
         }
         let (memory, globals) = (
@@ -128,6 +130,7 @@ impl Zgc {
             design: Design::Generational {
                 young: table_of(0)?,
                 old: table_of(1)?,
+                is_arm64,
             },
         })
     }
@@ -162,7 +165,11 @@ impl Zgc {
                         .map(|it| it.unwrap_or(address)),
                 }
             }
-            Design::Generational { young, old } => {
+            Design::Generational {
+                young,
+                old,
+                is_arm64,
+            } => {
                 const BOTH_REMEMBERED: u64 = 0b11_0000;
                 // One of bits 12 to 15 is set, and the address begins after it. Of that bit's number, the
                 // low bit flips with each young cycle and the high bit with each old one.
@@ -170,8 +177,10 @@ impl Zgc {
                     check((word >> 12 & 15).is_power_of_two(), "a reference's colour")?;
                     Ok::<_, Fault>((word >> 12).trailing_zeros())
                 };
-                let (own, good) = (remapped(reference)?, remapped(colors.good)?);
-                let address = Address(reference >> (13 + own));
+                // On arm64 a reference has those four bits inverted, and its address begins after all of them.
+                let own = remapped(if *is_arm64 { !reference } else { reference })?;
+                let good = remapped(if *is_arm64 { !colors.good } else { colors.good })?;
+                let address = Address(reference >> if *is_arm64 { 16 } else { 13 + own });
                 let moved = match own ^ good {
                     0 => None,
                     1 => self.forward(memory, young, address)?,
@@ -202,7 +211,7 @@ impl Zgc {
         memory: &MemoryView<'_>,
         address: Address,
     ) -> Option<[Address; 3]> {
-        let Design::Generational { young, old } = &self.design else {
+        let Design::Generational { young, old, .. } = &self.design else {
             return None;
         };
         let through = |table| {
