@@ -19,6 +19,7 @@ tests:
       - { series: 'jvm_gc_collection_seconds_sum{process_name="bad",gc="Young"}', values: 0+10x20 }
       - { series: 'jvm_gc_collection_seconds_sum{process_name="good",gc="Old"}', values: 0+10x20 }
       - { series: 'jvm_gc_collection_seconds_sum{process_name="good",slot="1",gc="Old"}', values: 0+10x20 }
+      - { series: 'jvm_gc_collection_seconds_sum{process_name="good",gc="ZGC Major Cycles"}', values: 0+50x20 }
     promql_expr_test:
       - { expr: 'ALERTS{alertstate="firing"}', eval_time: 10m }
       - expr: ALERTS
@@ -63,3 +64,13 @@ tests:
         exp_samples:
           - { value: 1, labels: 'ALERTS{alertname="ShmTargetUnreadable",alertstate="firing",process_name="bad",severity="warning"}' }
           - { value: 1, labels: 'ALERTS{alertname="ShmExporterSeesNothing",alertstate="firing",instance="bad",reason="no_process_visible",severity="warning"}' }
+
+  - interval: 1m
+    input_series:
+      - { series: 'jvm_threads_deadlocked{process_name="bad"}', values: 0 2 stale }
+      - { series: 'jvm_threads_deadlocked{process_name="good"}', values: 0 stale 0 }
+    promql_expr_test:
+      - expr: ALERTS
+        eval_time: 2m
+        exp_samples:
+          - { value: 1, labels: 'ALERTS{alertname="JvmDeadlocked",alertstate="firing",process_name="bad",severity="critical"}' }

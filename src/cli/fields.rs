@@ -65,7 +65,8 @@ pub fn run(options: &Options, config: &Config) -> Outcome {
     };
     match count {
         0 => Err(
-            "no path matches; try a shorter pattern, or wait until the program has used the class"
+            "no path matches. A path is listed only if it ends at most three steps after its static field, or after \
+            the start that the pattern spells out, and once the program has used its class"
                 .into(),
         ),
         MAX_LINES => Err(format!("stopped after {MAX_LINES} paths; give a longer pattern").into()),

@@ -102,6 +102,7 @@ impl FakeProcess {
         let status = format!("Uid:\t{uid}\t{uid}\nGid:\t0\t0\nNSpid:\t{pid}\n");
         fs::write(self.path("stat"), stat).unwrap();
         fs::write(self.path("status"), status).unwrap();
+        fs::write(self.path("mem"), "").unwrap();
         // A test may have put a link or a FIFO there.
         if !self
             .path("maps")

@@ -22,6 +22,9 @@ _shm_exporter() {
             shm_exporter,dump)
                 cmd="shm_exporter__subcmd__dump"
                 ;;
+            shm_exporter,fields)
+                cmd="shm_exporter__subcmd__fields"
+                ;;
             shm_exporter,health)
                 cmd="shm_exporter__subcmd__health"
                 ;;
@@ -36,6 +39,9 @@ _shm_exporter() {
                 ;;
             shm_exporter__subcmd__help,dump)
                 cmd="shm_exporter__subcmd__help__subcmd__dump"
+                ;;
+            shm_exporter__subcmd__help,fields)
+                cmd="shm_exporter__subcmd__help__subcmd__fields"
                 ;;
             shm_exporter__subcmd__help,health)
                 cmd="shm_exporter__subcmd__help__subcmd__health"
@@ -53,7 +59,7 @@ _shm_exporter() {
 
     case "${cmd}" in
         shm_exporter)
-            opts="-h -V --config --web.listen-address --log.level --log.format --help --version list dump health check-config help"
+            opts="-h -V --config --web.listen-address --log.level --log.format --help --version list dump fields health check-config help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -134,6 +140,36 @@ _shm_exporter() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        shm_exporter__subcmd__fields)
+            opts="-h --pid --config --log.level --log.format --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --pid)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --config)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --log.level)
+                    COMPREPLY=($(compgen -W "trace debug info warn error" -- "${cur}"))
+                    return 0
+                    ;;
+                --log.format)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         shm_exporter__subcmd__health)
             opts="-h --web.listen-address --config --log.level --log.format --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
@@ -165,7 +201,7 @@ _shm_exporter() {
             return 0
             ;;
         shm_exporter__subcmd__help)
-            opts="list dump health check-config help"
+            opts="list dump fields health check-config help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -193,6 +229,20 @@ _shm_exporter() {
             return 0
             ;;
         shm_exporter__subcmd__help__subcmd__dump)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        shm_exporter__subcmd__help__subcmd__fields)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )

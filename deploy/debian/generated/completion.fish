@@ -37,6 +37,7 @@ complete -c shm_exporter -n "__fish_shm_exporter_needs_command" -s h -l help -d 
 complete -c shm_exporter -n "__fish_shm_exporter_needs_command" -s V -l version -d 'Print version'
 complete -c shm_exporter -n "__fish_shm_exporter_needs_command" -f -a "list" -d 'Show each target with its state, and the cause and remedy of any problem'
 complete -c shm_exporter -n "__fish_shm_exporter_needs_command" -f -a "dump" -d 'Print the metrics or raw counters of saved regions'
+complete -c shm_exporter -n "__fish_shm_exporter_needs_command" -f -a "fields" -d 'List the numbers in a process\'s heap that a [[field]] table can export'
 complete -c shm_exporter -n "__fish_shm_exporter_needs_command" -f -a "health" -d 'Ask a daemon on this host whether it is ready'
 complete -c shm_exporter -n "__fish_shm_exporter_needs_command" -f -a "check-config" -d 'Check a configuration file'
 complete -c shm_exporter -n "__fish_shm_exporter_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
@@ -62,6 +63,16 @@ json\t''"
 complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand dump" -l raw -d 'Print every counter of one region as name=value, as `jstat -snap` does. This shows the command line and JVM options, which may hold passwords and other secrets'
 complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand dump" -l json -d 'With --raw: print a JSON array that adds each counter\'s type, unit and variability'
 complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand dump" -s h -l help -d 'Print help'
+complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand fields" -l pid -d 'The process to look into' -r
+complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand fields" -l config -d 'TOML configuration file; none is needed' -r -F
+complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand fields" -l log.level -d 'Least severe messages to log [default: info, or error for a command]' -r -f -a "trace\t''
+debug\t''
+info\t''
+warn\t''
+error\t''"
+complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand fields" -l log.format -d 'Format of the log on standard error' -r -f -a "text\t''
+json\t''"
+complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand fields" -s h -l help -d 'Print help'
 complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand health" -l web.listen-address -d 'The address that the daemon was given, if any' -r
 complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand health" -l config -d 'TOML configuration file; none is needed' -r -F
 complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand health" -l log.level -d 'Least severe messages to log [default: info, or error for a command]' -r -f -a "trace\t''
@@ -81,8 +92,9 @@ error\t''"
 complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand check-config" -l log.format -d 'Format of the log on standard error' -r -f -a "text\t''
 json\t''"
 complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand check-config" -s h -l help -d 'Print help'
-complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand help; and not __fish_seen_subcommand_from list dump health check-config help" -f -a "list" -d 'Show each target with its state, and the cause and remedy of any problem'
-complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand help; and not __fish_seen_subcommand_from list dump health check-config help" -f -a "dump" -d 'Print the metrics or raw counters of saved regions'
-complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand help; and not __fish_seen_subcommand_from list dump health check-config help" -f -a "health" -d 'Ask a daemon on this host whether it is ready'
-complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand help; and not __fish_seen_subcommand_from list dump health check-config help" -f -a "check-config" -d 'Check a configuration file'
-complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand help; and not __fish_seen_subcommand_from list dump health check-config help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand help; and not __fish_seen_subcommand_from list dump fields health check-config help" -f -a "list" -d 'Show each target with its state, and the cause and remedy of any problem'
+complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand help; and not __fish_seen_subcommand_from list dump fields health check-config help" -f -a "dump" -d 'Print the metrics or raw counters of saved regions'
+complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand help; and not __fish_seen_subcommand_from list dump fields health check-config help" -f -a "fields" -d 'List the numbers in a process\'s heap that a [[field]] table can export'
+complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand help; and not __fish_seen_subcommand_from list dump fields health check-config help" -f -a "health" -d 'Ask a daemon on this host whether it is ready'
+complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand help; and not __fish_seen_subcommand_from list dump fields health check-config help" -f -a "check-config" -d 'Check a configuration file'
+complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand help; and not __fish_seen_subcommand_from list dump fields health check-config help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

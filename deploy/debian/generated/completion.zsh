@@ -55,6 +55,17 @@ _arguments "${_arguments_options[@]}" : \
 '*::paths -- A region of any name, a directory of them, a multiprocess directory or a console log:_files' \
 && ret=0
 ;;
+(fields)
+_arguments "${_arguments_options[@]}" : \
+'--pid=[The process to look into]:N:_default' \
+'--config=[TOML configuration file; none is needed]:FILE:_files' \
+'--log.level=[Least severe messages to log \[default\: info, or error for a command\]]:LEVEL:(trace debug info warn error)' \
+'--log.format=[Format of the log on standard error]:FORMAT:(text json)' \
+'-h[Print help]' \
+'--help[Print help]' \
+'::pattern -- The start of the paths to list, or a glob such as '\''*.pool.*'\''. A longer start lists deeper paths:_default' \
+&& ret=0
+;;
 (health)
 _arguments "${_arguments_options[@]}" : \
 '--web.listen-address=[The address that the daemon was given, if any]:ADDR:_default' \
@@ -95,6 +106,10 @@ _arguments "${_arguments_options[@]}" : \
 _arguments "${_arguments_options[@]}" : \
 && ret=0
 ;;
+(fields)
+_arguments "${_arguments_options[@]}" : \
+&& ret=0
+;;
 (health)
 _arguments "${_arguments_options[@]}" : \
 && ret=0
@@ -121,6 +136,7 @@ _shm_exporter_commands() {
     local commands; commands=(
 'list:Show each target with its state, and the cause and remedy of any problem' \
 'dump:Print the metrics or raw counters of saved regions' \
+'fields:List the numbers in a process'\''s heap that a \[\[field\]\] table can export' \
 'health:Ask a daemon on this host whether it is ready' \
 'check-config:Check a configuration file' \
 'help:Print this message or the help of the given subcommand(s)' \
@@ -137,6 +153,11 @@ _shm_exporter__subcmd__dump_commands() {
     local commands; commands=()
     _describe -t commands 'shm_exporter dump commands' commands "$@"
 }
+(( $+functions[_shm_exporter__subcmd__fields_commands] )) ||
+_shm_exporter__subcmd__fields_commands() {
+    local commands; commands=()
+    _describe -t commands 'shm_exporter fields commands' commands "$@"
+}
 (( $+functions[_shm_exporter__subcmd__health_commands] )) ||
 _shm_exporter__subcmd__health_commands() {
     local commands; commands=()
@@ -147,6 +168,7 @@ _shm_exporter__subcmd__help_commands() {
     local commands; commands=(
 'list:Show each target with its state, and the cause and remedy of any problem' \
 'dump:Print the metrics or raw counters of saved regions' \
+'fields:List the numbers in a process'\''s heap that a \[\[field\]\] table can export' \
 'health:Ask a daemon on this host whether it is ready' \
 'check-config:Check a configuration file' \
 'help:Print this message or the help of the given subcommand(s)' \
@@ -162,6 +184,11 @@ _shm_exporter__subcmd__help__subcmd__check-config_commands() {
 _shm_exporter__subcmd__help__subcmd__dump_commands() {
     local commands; commands=()
     _describe -t commands 'shm_exporter help dump commands' commands "$@"
+}
+(( $+functions[_shm_exporter__subcmd__help__subcmd__fields_commands] )) ||
+_shm_exporter__subcmd__help__subcmd__fields_commands() {
+    local commands; commands=()
+    _describe -t commands 'shm_exporter help fields commands' commands "$@"
 }
 (( $+functions[_shm_exporter__subcmd__help__subcmd__health_commands] )) ||
 _shm_exporter__subcmd__help__subcmd__health_commands() {

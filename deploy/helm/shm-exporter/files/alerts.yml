@@ -9,7 +9,8 @@ groups:
           description: Check whether it is swapping, throttled or stopped. If not, restart it with a larger heap.
 
       - alert: JvmGcThrashing
-        expr: sum without (gc) (rate(jvm_gc_collection_seconds_sum[5m])) > 0.25
+        # The cycles of ZGC and Shenandoah run beside the program, and are no pauses.
+        expr: sum without (gc) (rate(jvm_gc_collection_seconds_sum{gc!~"ZGC|.* Cycles"}[5m])) > 0.25
         for: 10m
         labels: { severity: critical }
         annotations:
@@ -24,6 +25,14 @@ groups:
         annotations:
           summary: "{{ $labels.process_name }} has its old generation {{ $value | humanizePercentage }} full after collection."
           description: Take a heap dump (jcmd PID GC.heap_dump FILE) and look for a leak, or raise -Xmx.
+
+      - alert: JvmDeadlocked
+        # The series is withheld while a long pause lasts, which must not end the alert.
+        expr: max_over_time(jvm_threads_deadlocked[2m]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.process_name }} has {{ $value }} threads in a deadlock."
+          description: Take a thread dump (jcmd PID Thread.print), which names the threads and locks, and then restart it.
 
       - alert: ProcessRestartLoop
         expr: changes(process_start_time_seconds{process_name!=""}[15m]) >= 3

@@ -150,9 +150,16 @@ impl ClassSearch {
             memory.pointer(loader + loaders.classes)?,
             self.newest.get(&loader).copied(),
         );
-        let (mut newest, mut found) = (None, Vec::new());
+        let (mut newest, mut found, mut steps, mut checkpoint) =
+            (None, Vec::new(), 0_u32, Address(0));
         memory.refresh();
         while class.non_null().is_some() {
+            // A circular list comes back to the checkpoint, which moves on ever more seldom.
+            check(class != checkpoint, "a loader's list of classes")?;
+            steps += 1;
+            if steps.is_power_of_two() {
+                checkpoint = class;
+            }
             let name_symbol = memory.pointer(class + classes.offsets.name)?;
             if known == Some((class, name_symbol)) {
                 break;

@@ -106,40 +106,28 @@ fn by_context(
     name: &str,
 ) -> Result<Part, Fault> {
     const LIST_IN_CONTEXT: u64 = 8;
-    const USED_IN_CONTEXT: u64 = 24;
     const NAME_IN_LIST: u64 = 8;
     const RESERVED_IN_LIST: u64 = 40;
     const METASPACE_IN_LOADER: u64 = 16;
     const USED_IN_ARENA: u64 = 48;
     const NAME_IN_ARENA: u64 = 56;
     let memory = tables.memory;
-    let is_named = |at, name: &str| {
-        memory
-            .pointer(at)
-            .and_then(|it| memory.name(it))
-            .is_ok_and(|it| it == name)
-    };
+    let name_at = |at| memory.name(memory.pointer(at)?);
     let context_name = format!("{name}-space");
     let context = statics.named.iter().find(|it| it.0 == context_name);
     let &(_, context) = context.ok_or(Fault::Missing("Metaspace of a known form"))?;
     let list = memory.pointer(context + LIST_IN_CONTEXT)?;
-    check(is_named(list + NAME_IN_LIST, &context_name), "Metaspace")?;
+    check(name_at(list + NAME_IN_LIST)? == context_name, "Metaspace")?;
 
-    // Before JDK 24 the count is a static variable, to which each loader's two arenas point.
-    let in_arena = || {
-        let arenas = memory.pointer(boot_loader + METASPACE_IN_LOADER).ok()?;
-        let arena = memory
-            .pointer(arenas + if is_for_classes { 24 } else { 16 })
-            .ok()?;
-        let used = memory.pointer(arena + USED_IN_ARENA).ok()?;
-        let is_valid = is_named(arena + NAME_IN_ARENA, &format!("{name} sm"))
-            && tables.library.range.contains(&used);
-        is_valid.then_some(used)
-    };
-    let used = match tables.release {
-        ..24 => in_arena().ok_or(Fault::Missing("Metaspace of a known form"))?,
-        _ => context + USED_IN_CONTEXT,
-    };
+    // Each loader has an *arena* in each part, which points to that part's count of words in use.
+    let arenas = memory.pointer(boot_loader + METASPACE_IN_LOADER)?;
+    let arena = memory.pointer(arenas + if is_for_classes { 24 } else { 16 })?;
+    let used = memory.pointer(arena + USED_IN_ARENA)?;
+    let is_count = tables.library.range.contains(&used) || (context..context + 64).contains(&used);
+    check(
+        is_count && name_at(arena + NAME_IN_ARENA)?.starts_with(&format!("{name} ")),
+        "Metaspace",
+    )?;
     Ok(Part {
         used,
         reserved: list + RESERVED_IN_LIST,

@@ -9,8 +9,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use proptest::prelude::*;
 
 use super::capture::{CAPTURES, Capture, FakeMemory, fuzz, readers};
+use super::class_search::{ClassSearch, FoundClass};
 use super::classes::Classes;
 use super::code_heap::CodeHeap;
+use super::jvm::Objects;
 use super::static_search;
 use super::tables::Tables;
 use crate::model::{Problem, Reason, Row};
@@ -127,10 +129,23 @@ fn untabled_structures(space: &dyn AddressSpace) -> Vec<(Vec<Address>, u64)> {
         .find(|it| it.iter().all(manages_pools))
         .unwrap();
     let is_record = |&it: &Address| memory.u32(it + 40) == Ok(pools.len() as u32);
-    let records = managers
-        .iter()
-        .flat_map(|&it| memory.pointers(it + 144, 5).unwrap())
-        .filter(is_record);
+    let records_of = |&manager: &Address| {
+        Vec::from_iter(
+            memory
+                .pointers(manager + 144, 5)
+                .unwrap()
+                .into_iter()
+                .filter(is_record),
+        )
+    };
+    let manages_heap = |manager: &&Address| {
+        memory
+            .pointer(**manager + 8)
+            .and_then(|it| memory.i32(it + 16))
+            == Ok(1)
+    };
+    let collectors = Vec::from_iter(managers.iter().filter(manages_heap).copied());
+    let records = collectors.iter().flat_map(records_of);
     let after_table = tables.offset("CodeHeap::_log2_segment_size").unwrap() + 8;
     let code_heaps = CodeHeap::list(&tables)
         .unwrap()
@@ -149,11 +164,11 @@ fn untabled_structures(space: &dyn AddressSpace) -> Vec<(Vec<Address>, u64)> {
         .collect();
     vec![
         (pools.clone(), 216),
-        (managers.clone(), 184),
+        (collectors.clone(), 176),
         (records.collect(), 48),
         (code_heaps.collect(), 40),
         (space_lists, 56),
-        (contexts, 32),
+        (contexts, 16),
     ]
 }
 
@@ -255,7 +270,8 @@ fn no_object_is_read_during_a_pause() {
             [
                 "field",
                 "jvm_buffer",
-                "jvm_threads",
+                "jvm_threads_state",
+                "jvm_threads_deadlocked",
                 "jvm_memory_used_bytes{heap",
             ]
             .iter()
@@ -286,11 +302,8 @@ fn an_ancestry_cannot_be_made_longer_a_class_at_a_time() {
     let space = FakeMemory::new(capture);
     let memory = &MemoryView::new(&*space, 1_000_000);
     let tables = Tables::read(memory).unwrap();
-    let objects = super::jvm::Objects::new(&tables).unwrap();
-    let (classes, mut search) = (
-        &objects.layout.classes,
-        super::class_search::ClassSearch::default(),
-    );
+    let objects = Objects::new(&tables).unwrap();
+    let (classes, mut search) = (&objects.layout.classes, ClassSearch::default());
     search
         .update(
             memory,
@@ -307,7 +320,7 @@ fn an_ancestry_cannot_be_made_longer_a_class_at_a_time() {
         .unwrap()
         .address;
     let mut parent = model;
-    let extend = |class: &&super::class_search::FoundClass| {
+    let extend = |class: &&FoundClass| {
         for name in [
             "Klass::_layout_helper",
             "InstanceKlass::_constants",
@@ -324,5 +337,10 @@ fn an_ancestry_cannot_be_made_longer_a_class_at_a_time() {
         parent = class.address;
         classes.get(memory, class.address).is_ok()
     };
-    assert_eq!(search.found.iter().take(100).take_while(extend).count(), 62);
+    // With `Object` and `Number`, that makes 64.
+    let others = search
+        .found
+        .iter()
+        .filter(|it| !["java/lang/Object", "java/lang/Number"].contains(&&*it.name));
+    assert_eq!(others.take(100).take_while(extend).count(), 62);
 }

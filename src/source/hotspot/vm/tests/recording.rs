@@ -66,25 +66,14 @@ fn record(pid: u32) -> Vec<u8> {
     }
     assert!(walk_everything(&*space, &mut readers(&space)) > 3);
 
-    // The search of the static variables comes across pieces of text, such as paths. They are left out,
-    // but look through new captures for any that remain.
+    // The search of the static variables comes across pieces of text, such as paths. They are left out, and
+    // so are the zeros, but look through new captures for any that remain.
     let words = space.1.lock();
+    let is_text =
+        |value: u64| value >> 56 != 0 && value.to_le_bytes().iter().all(u8::is_ascii_graphic);
     let is_noise = |address: u64, value: u64| {
-        let is_text = value > 1 << 32
-            && value
-                .to_le_bytes()
-                .iter()
-                .all(|it| matches!(it, 0 | b' '..=b'~'));
-        let is_alone = !words.contains_key(&(address - 8)) && !words.contains_key(&(address + 8));
-        match library.zeroed_statics.contains(&Address(address)) {
-            true => is_text && value >> 48 != 0 || value == 0 && address % 4096 != 0,
-            false => {
-                is_text
-                    && value >> 48 != 0
-                    && is_alone
-                    && !library.range.contains(&Address(address))
-            }
-        }
+        library.zeroed_statics.contains(&Address(address))
+            && (is_text(value) || value == 0 && address % 4096 != 0)
     };
     let mut kept = Vec::from_iter(
         words
@@ -95,6 +84,9 @@ fn record(pid: u32) -> Vec<u8> {
     kept.sort_unstable();
     let mut numbers = vec![library.range.start.0];
     for run in kept.chunk_by(|a, b| a.1 + 8 == b.1) {
+        if matches!(*run, [(_, _, value)] if is_text(value) && value as u8 == b'/') {
+            continue;
+        }
         numbers.extend(
             [run[0].1, run.len() as u64]
                 .into_iter()
