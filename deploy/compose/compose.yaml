@@ -4,7 +4,8 @@
 name: shm-exporter-example
 
 x-confined: &confined
-  # The exporter reads what has its own uid and gid. A JVM also needs a name for its uid.
+  # The exporter reads what has its own uid and gid. That includes the JVM's memory, where the host allows it,
+  # unless discovery.read_memory = false. A JVM also needs a name for its uid.
   user: "65534:65534"
   read_only: true
   cap_drop: [ALL]

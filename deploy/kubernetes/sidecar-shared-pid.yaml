@@ -16,6 +16,8 @@ metadata:
   labels:
     shm-exporter: sidecar
 spec:
+  # Where the node's kernel allows it, the exporter then reads the JVM's memory, which holds its secrets too.
+  # discovery.read_memory = false keeps it to files.
   shareProcessNamespace: true
   automountServiceAccountToken: false
   securityContext:

@@ -32,7 +32,7 @@ crate::model::families! {
     DENIED = gauge("shm_exporter_discovery_denied_processes", "Processes whose mappings the exporter may not read."),
     SAMPLER_TICKS = counter("shm_exporter_sampler_ticks", "Ticks of the sampler, by clock: watch or ring. It sleeps while it has nothing to watch."),
     SAMPLER_MISSED = counter("shm_exporter_sampler_missed_ticks", "Ticks that the sampler was too late for. They are not made up."),
-    MATCHES = gauge("shm_exporter_rule_matches", "What each table of the configuration matches, by its number: targets for a [[target]], series for a [[rule]]."),
+    MATCHES = gauge("shm_exporter_rule_matches", "What each table of the configuration matches, by its number: targets for a [[target]] or a [[field]], series for a [[rule]]."),
     RELOADS = counter("shm_exporter_config_reloads", "Reloads of the configuration, by outcome: success or failure."),
     RELOAD_SUCCESSFUL = gauge("shm_exporter_config_last_reload_successful", "0 if the last reload failed, so that an older configuration is running."),
     PUSHES = counter("shm_exporter_otlp_pushes", "Pushes by OTLP, by outcome: success, or failure if any part was not delivered."),

@@ -11,6 +11,8 @@ imagePullSecrets: []
 config: |
   [discovery]
   interval = "2s"
+  # Thread states, deadlocks and buffer pools come from each JVM's memory. With false, only files are read.
+  read_memory = true
 
 port: 19810
 # HTTP; HTTPS if `config` sets server.tls; TCP if it asks for client certificates.
@@ -33,6 +35,7 @@ securityContext:
   seccompProfile: { type: RuntimeDefault }
   capabilities:
     drop: [ALL]
+    # These let it read every process of the node, its memory and the secrets in it included.
     add: [SYS_PTRACE, DAC_READ_SEARCH]
   # The runtime's default AppArmor profile lets it read containers, but not the node's own
   # services. For those, add: appArmorProfile: { type: Unconfined }
