@@ -172,6 +172,8 @@ impl Inspector {
                     }
                     target.problems_without_memory.append(&mut problems);
                 }
+                // The same permission is lacking for its region, which the problem says already.
+                Some(Err(hint)) if problems.iter().any(|it| it.reason == hint.reason) => {}
                 Some(Err(hint)) => target.info.hint = Some(Box::new(hint)),
                 None if !problems.is_empty() && source.memory.iter().any(|it| it.is_in(maps)) => {
                     target.info.hint = Some(Box::new(Problem::new(

@@ -18,12 +18,16 @@ fn check_with(privileges: &str, pid: u32, reason: &str, words: &[&str]) {
         "",
     )
     .ok();
+    // A JVM that lacks only its file is otherwise read from its memory.
+    let config = format!("discovery.read_memory = {}", reason == "permission_denied");
+    fs::write(directory.path().join("config.toml"), &config).unwrap();
     let exporter = || {
         let mut command = Command::new("setpriv");
+        command.env("SHM_EXPORTER_CONFIG", directory.path().join("config.toml"));
         command.args(privileges.split_whitespace()).arg(&binary);
         command
     };
-    let daemon = Daemon::with_command(exporter(), "");
+    let daemon = Daemon::with_command(exporter(), &config);
     let scrape = daemon.await_process(pid);
     assert_eq!(
         (scrape.value("shm_target_up"), scrape.reasons()),

@@ -385,3 +385,75 @@ fn a_process_that_pretends_to_be_a_jvm_costs_only_itself() {
         });
     });
 }
+
+#[test]
+fn a_push_has_threads_by_state_buffers_and_code_under_their_conventional_names() {
+    let mut receiver = Receiver::start(&[]);
+    let mut jvm = Launch::truth("-XX:+UseG1GC -Dname=pushed-truth").start();
+    jvm.ask("monitors");
+    let _daemon = Daemon::with_config(&format!(
+        "target = [{{ name = {{ property = 'name' }} }}]\notlp = {{ endpoint = 'http://{}', interval = '300ms' }}",
+        receiver.address("http")
+    ));
+    let (pushed, truth) = (receiver.next_push_of("pushed-truth"), jvm.true_series());
+    let threads = |attribute: &str, value: &str| {
+        let points = pushed
+            .points
+            .iter()
+            .filter(|it| it.name == "jvm.thread.count");
+        points
+            .filter(|it| it.attributes[attribute] == value)
+            .map(|it| it.value)
+            .sum::<f64>()
+    };
+    for state in ["RUNNABLE", "BLOCKED", "WAITING", "TIMED_WAITING"] {
+        assert_eq!(
+            threads("jvm.thread.state", &state.to_lowercase()),
+            truth.value(&format!("jvm_threads_state{{{state}}}"))
+        );
+    }
+    let daemons = truth.value("jvm_threads_daemon");
+    assert_eq!(threads("jvm.thread.daemon", "true"), daemons);
+    assert_eq!(
+        threads("jvm.thread.daemon", "false"),
+        truth.value("jvm_threads_current") - daemons
+    );
+    for (name, of_agent) in [
+        (
+            "jvm.buffer.memory.used{mapped}",
+            "jvm_buffer_pool_used_bytes{mapped}",
+        ),
+        (
+            "jvm.buffer.memory.limit{mapped}",
+            "jvm_buffer_pool_capacity_bytes{mapped}",
+        ),
+        (
+            "jvm.buffer.count{direct}",
+            "jvm_buffer_pool_used_buffers{direct}",
+        ),
+        (
+            "jvm.memory.committed{G1 Old Gen}",
+            "jvm_memory_pool_committed_bytes{G1 Old Gen}",
+        ),
+        ("jvm_threads_deadlocked", "jvm_threads_deadlocked"),
+    ] {
+        assert_eq!(pushed.point(name).value, truth.value(of_agent), "{name}");
+    }
+    assert_eq!(
+        pushed.point("jvm.buffer.count{direct}").attributes["jvm.buffer.pool.name"],
+        "direct"
+    );
+    let mut of_code = pushed
+        .points
+        .iter()
+        .filter(|it| {
+            it.attributes
+                .get("jvm.memory.pool.name")
+                .is_some_and(|it| it.starts_with("Code"))
+        })
+        .peekable();
+    assert!(
+        of_code.peek().is_some()
+            && of_code.all(|it| it.attributes["jvm.memory.type"] == "non_heap")
+    );
+}

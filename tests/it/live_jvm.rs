@@ -1,4 +1,4 @@
-//! Compares a real JVM's series with its own MXBeans. `JAVA_HOME` chooses the JDK.
+//! Compares the series from a real JVM's file with its own MXBeans. `JAVA_HOME` chooses the JDK.
 
 use std::fs;
 use std::process::Command;
@@ -10,6 +10,8 @@ use crate::support::*;
 
 /// Without the JIT and TLABs, an idle JVM's counters stand still and a report moves few.
 const QUIET: &str = "-Xint -XX:-UseTLAB -XX:MaxMetaspaceSize=2g";
+
+const FILES_ONLY: &str = "discovery = { interval = '100ms', read_memory = false }";
 
 const COMPILATION_TIME: &str = "jvm_compilation_time_seconds_total";
 
@@ -73,7 +75,7 @@ fn assert_times_are_jstats(scrape: &Scrape, pid: u32) {
 }
 
 fn life_cycle(launch: Launch, name: &str) {
-    let daemon = Daemon::start();
+    let daemon = Daemon::with_config(FILES_ONLY);
     let mut jvm = launch.start();
     let before = daemon.await_process(jvm.pid);
     assert_eq!(before.info("process_name"), Some(name));
@@ -148,7 +150,7 @@ fn in_a_container_from_start_to_kill() {
 
 #[test]
 fn compilation_time_is_what_jstat_reads_from_a_frozen_jvm() {
-    let daemon = Daemon::start();
+    let daemon = Daemon::with_config(FILES_ONLY);
     let mut jvm = Launch::jvm("compiling", "-XX:+UseSerialGC").start();
     jvm.ask("workload");
     eventually("it has compiled a method", || {
@@ -163,7 +165,7 @@ fn compilation_time_is_what_jstat_reads_from_a_frozen_jvm() {
 
 #[test]
 fn the_parallel_collectors_moving_limits_are_followed() {
-    let daemon = Daemon::start();
+    let daemon = Daemon::with_config(FILES_ONLY);
     for sizing in ["-XX:+UseAdaptiveSizePolicy", "-XX:-UseAdaptiveSizePolicy"] {
         // The JVM publishes only the first 1,024 bytes of its options.
         let padded = format!("-XX:+UseParallelGC -Dpad={} {sizing}", "x".repeat(1100));
@@ -185,7 +187,7 @@ fn the_parallel_collectors_moving_limits_are_followed() {
 #[test]
 fn a_pause_is_timed_while_the_jvm_is_frozen_in_it() {
     const SERIES: &str = "jvm_gc_pause_in_progress_seconds{MarkSweepCompact}";
-    let daemon = Daemon::start();
+    let daemon = Daemon::with_config(FILES_ONLY);
     let mut jvm = Launch::jvm("pausing", "-XX:+UseSerialGC -Xms512m -Xmx512m").start();
     jvm.ask("retain 8");
     let at_rest = daemon.await_process(jvm.pid);

@@ -123,7 +123,8 @@ fn a_real_collector_forwards_what_a_scrape_shows_over_both_protocols() {
 #[test]
 fn a_jvm_follows_the_semantic_conventions_with_the_values_of_its_mxbeans() {
     let mut receiver = Receiver::start(&[]);
-    let _daemon = Daemon::with_config(&push_to(&receiver.address("http"), ""));
+    let config = push_to(&receiver.address("http"), "");
+    let _daemon = Daemon::with_config(&format!("discovery.read_memory = false\n{config}"));
     let mut jvm = Launch::jvm("conventional", "-XX:+UseG1GC -Xint").start();
     jvm.ask("workload");
     let beans: serde_json::Value = serde_json::from_str(&jvm.ask("report")).unwrap();

@@ -42,7 +42,7 @@ fn names_from_outside_stay_text_and_the_page_agrees_with_the_scrape() {
     );
     assert_eq!(
         entry(jvm.pid)["heap"]["used_bytes"],
-        scrape.value("jvm_memory_used_bytes") as i64
+        scrape.value("jvm_memory_used_bytes{heap}") as i64
     );
     assert_eq!(entry(jvm.pid)["time_shares"].as_array().unwrap().len(), 5);
 

@@ -3,8 +3,10 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 
+use super::layout::Table;
 use super::*;
 use crate::memory::ByteOrder;
+use crate::model::Problem;
 use crate::model::Reason;
 use crate::source::RawValue;
 use crate::source::testing::{Reading, mutations, seeded};

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use super::attachment::Attachment;
 use super::field_listing;
-use super::jvm::Objects;
+use super::object_access::ObjectAccess;
 use super::perf_block::PerfBlockReader;
 use super::reader::JvmReader;
 use crate::model::{Family, Field, Kind, Row, Scale, label};
@@ -169,7 +169,7 @@ pub fn walk_everything(space: &dyn AddressSpace, readers: &mut [Box<dyn Reader>]
         drop(reader.read(&mut Row::default(), &mut ParsePermit::new(true)));
     }
     let (mut attachment, mut count) = (Attachment::new(), 0);
-    if let Ok(objects) = attachment.get(space, Objects::new) {
+    if let Ok(objects) = attachment.get(space, ObjectAccess::new) {
         let _ = field_listing::list(space, objects, "Truth.p", &mut |_, _| {
             count += 1;
             count < 100

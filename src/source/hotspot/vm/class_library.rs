@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::class_search::ClassSearch;
 use super::classes::Class;
 use super::guard::Guard;
-use super::jvm::Objects;
 use super::numbers::to_number;
+use super::object_access::ObjectAccess;
 use super::objects::{Content, Heap, Object};
 use crate::model::{Number, names};
 use crate::process_memory::{Address, Fault, MemoryView};
@@ -85,7 +85,7 @@ impl ClassLibrary {
     }
 
     /// Looks at the classes that the boot loader has loaded since the last call.
-    pub fn search(&mut self, memory: &MemoryView<'_>, objects: &Objects) -> Result<(), Fault> {
+    pub fn search(&mut self, memory: &MemoryView<'_>, objects: &ObjectAccess) -> Result<(), Fault> {
         let classes = &objects.layout.classes;
         let of_pools = self.buffer_pools.iter().map(|it| it.1);
         let wanted = of_pools.chain([SYSTEM, THREAD, THREAD_HOLDER, self.vm_class]);

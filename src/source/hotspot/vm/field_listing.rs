@@ -8,9 +8,8 @@ use std::time::Instant;
 use super::class_search::ClassSearch;
 use super::field_path::{self, PathEnd, holds_text};
 use super::fields::MAX_SEARCH_READS;
-use super::guard::Guard;
-use super::jvm::Objects;
 use super::numbers::to_number;
+use super::object_access::ObjectAccess;
 use super::objects::{Content, Object};
 use crate::model::{FieldPath, Number, PathStep};
 use crate::process_memory::{Address, AddressSpace, Fault, MemoryView};
@@ -32,7 +31,7 @@ const NOT_ENTERED: [&str; 5] = [
 
 pub fn list(
     space: &dyn AddressSpace,
-    objects: &Objects,
+    objects: &ObjectAccess,
     prefix: &str,
     visit: &mut dyn FnMut(&FieldPath, Number) -> bool,
 ) -> Result<(), Fault> {
@@ -91,7 +90,7 @@ pub fn list(
 
 struct Listing<'a> {
     memory: &'a MemoryView<'a>,
-    objects: &'a Objects,
+    objects: &'a ObjectAccess,
     /// It has a dot for each `$`, since a nested class may be written either way.
     prefix: &'a str,
     visit: &'a mut dyn FnMut(&FieldPath, Number) -> bool,
@@ -116,12 +115,7 @@ impl Listing<'_> {
         if self.is_done || !(is_within_prefix || text.starts_with(self.prefix)) {
             return Ok(());
         }
-        let guard = Guard::new(
-            self.memory,
-            &self.objects.layout,
-            &self.objects.pauses,
-            Instant::now(),
-        );
+        let guard = self.objects.guard(self.memory, Instant::now());
         let read = || {
             guard.read(
                 |heap| match field_path::follow(heap, start.0, path, start.1)? {

@@ -61,7 +61,6 @@ pub struct Guard<'a> {
 }
 
 impl<'a> Guard<'a> {
-    /// The waits of all guards with the same `started` count together.
     pub fn new(
         memory: &'a MemoryView<'a>,
         layout: &'a ObjectLayout,

@@ -7,13 +7,12 @@ use std::time::Instant;
 
 use super::attachment::unsupported;
 use super::class_library::{ClassLibrary, RuntimeProperties};
-use super::class_search::Loaders;
 use super::fields::{Fields, MAX_SEARCH_READS};
-use super::guard::{Guard, Pauses};
+use super::guard::Guard;
 use super::heap_spaces::{HeapSpaces, Usage};
 use super::managers::{Collections, Manager};
 use super::metaspace::Metaspace;
-use super::objects::ObjectLayout;
+use super::object_access::ObjectAccess;
 use super::pools::{self, CLASS_SPACE, METASPACE, Pool};
 use super::static_search;
 use super::tables::Tables;
@@ -40,26 +39,8 @@ pub const COUNTERS: [&str; 10] = [
     "sun.rt.vmInitDoneTime",
 ];
 
-/// What it takes to read Java objects.
-pub struct Objects {
-    pub layout: ObjectLayout,
-    pub pauses: Pauses,
-    pub loaders: Loaders,
-}
-
-impl Objects {
-    pub fn new(tables: &Tables<'_>) -> Result<Self, Fault> {
-        let layout = ObjectLayout::new(tables)?;
-        Ok(Self {
-            pauses: Pauses::new(tables)?,
-            loaders: Loaders::new(tables, &layout.classes)?,
-            layout,
-        })
-    }
-}
-
 pub struct Jvm {
-    objects: Objects,
+    objects: ObjectAccess,
     pub pools: Vec<Pool>,
     pub managers: Vec<Manager>,
     pub collector: Option<&'static Collector>,
@@ -127,7 +108,7 @@ fn retry<T>(
 
 impl Jvm {
     pub fn attach(tables: &Tables<'_>, fields: &Arc<[Field]>) -> Result<Self, Fault> {
-        let (objects, mut failures) = (Objects::new(tables)?, Failures::default());
+        let (objects, mut failures) = (ObjectAccess::new(tables)?, Failures::default());
         let statics = static_search::search(tables, !tables.is_on("UsePerfData")?)?;
         let pools = failures
             .ok("the memory pools", pools::find(tables, &statics))
@@ -216,7 +197,7 @@ impl Jvm {
                 .search(space, &self.objects.layout.classes, &self.objects.loaders);
         let has_classes = failures.ok("the program's classes", classes).is_some();
 
-        let guard = &Guard::new(memory, &self.objects.layout, &self.objects.pauses, started);
+        let guard = &self.objects.guard(memory, started);
         let mut reading = self.read_pools(guard, &mut failures);
         for manager in &mut self.managers {
             reading

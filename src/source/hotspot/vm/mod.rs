@@ -27,6 +27,7 @@ mod managers;
 mod metaspace;
 mod metrics;
 mod numbers;
+mod object_access;
 mod objects;
 mod perf_block;
 mod pools;

@@ -9,8 +9,9 @@ use super::tables::Tables;
 use crate::memory::{AllocationGuard, Cell, LayoutCheck, Memory};
 use crate::model::{Problem, Reason, Row, Schema};
 use crate::process_memory::{Address, AddressSpace, Fault, MemoryView, check};
+use crate::source::hotspot::Names;
 use crate::source::hotspot::layout::PROLOGUE_LENGTH;
-use crate::source::hotspot::{Names, PerfData};
+use crate::source::hotspot::perf_data::PerfData;
 use crate::source::region_format::{Cells, MAX_PROBLEMS, RegionFormat};
 use crate::source::{Blocking, ParsePermit, Reader, ReaderOptions, Writer};
 

@@ -7,8 +7,9 @@ use super::attachment::{Attachment, unsupported};
 use super::class_library::RuntimeProperties;
 use super::field_listing;
 use super::fields::Fields;
-use super::jvm::{Jvm, Objects};
+use super::jvm::Jvm;
 use super::metrics::RowBuilder;
+use super::object_access::ObjectAccess;
 use super::perf_block::PerfBlockReader;
 use super::tables::LIBRARY;
 use crate::model::{Field, FieldPath, Number, Problem, Reason, Row, Schema};
@@ -69,7 +70,7 @@ impl MemorySource for JvmMemory {
         visit: &mut dyn FnMut(&FieldPath, Number) -> bool,
     ) -> Result<(), Problem> {
         let mut attachment = Attachment::new();
-        let objects = attachment.get(memory, Objects::new)?;
+        let objects = attachment.get(memory, ObjectAccess::new)?;
         field_listing::list(memory, objects, prefix, visit).map_err(|fault| match fault {
             Fault::TooLong => Problem::new(
                 Reason::TooLarge,

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::class_library::ClassLibrary;
 use super::deadlocks::{Deadlocks, Monitors, Search};
 use super::guard::Guard;
-use super::jvm::Objects;
+use super::object_access::ObjectAccess;
 use super::tables::Tables;
 use super::thread_list::{NativeThread, ThreadList};
 use super::thread_objects::{STATES, ThreadObjects, ThreadView};
@@ -71,7 +71,7 @@ impl ThreadStates {
     pub fn read(
         &mut self,
         space: &dyn AddressSpace,
-        objects: &Objects,
+        objects: &ObjectAccess,
         library: &ClassLibrary,
         started: Instant,
     ) -> Result<ThreadCounts, Fault> {
@@ -90,7 +90,7 @@ impl ThreadStates {
                 .map_or(Err(Fault::TooLong), |it| it.1);
         }
         let memory = &MemoryView::new(space, 2000 + 30 * count);
-        let guard = Guard::new(memory, &objects.layout, &objects.pauses, started);
+        let guard = objects.guard(memory, started);
         match self.budget.spend(|| self.walker.walk(&guard, library)) {
             Err(Fault::Collecting) => {
                 let last = last.filter(|it| it.0 < if is_many { MAX_AGE } else { FRESH });

@@ -12,7 +12,7 @@ use super::capture::{CAPTURES, Capture, FakeMemory, fuzz, readers};
 use super::class_search::{ClassSearch, FoundClass};
 use super::classes::Classes;
 use super::code_heap::CodeHeap;
-use super::jvm::Objects;
+use super::object_access::ObjectAccess;
 use super::static_search;
 use super::tables::Tables;
 use crate::model::{Problem, Reason, Row};
@@ -302,7 +302,7 @@ fn an_ancestry_cannot_be_made_longer_a_class_at_a_time() {
     let space = FakeMemory::new(capture);
     let memory = &MemoryView::new(&*space, 1_000_000);
     let tables = Tables::read(memory).unwrap();
-    let objects = Objects::new(&tables).unwrap();
+    let objects = ObjectAccess::new(&tables).unwrap();
     let (classes, mut search) = (&objects.layout.classes, ClassSearch::default());
     search
         .update(

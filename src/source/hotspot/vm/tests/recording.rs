@@ -73,7 +73,7 @@ fn record(pid: u32) -> Vec<u8> {
         |value: u64| value >> 56 != 0 && value.to_le_bytes().iter().all(u8::is_ascii_graphic);
     let is_noise = |address: u64, value: u64| {
         library.zeroed_statics.contains(&Address(address))
-            && (is_text(value) || value == 0 && address % 4096 != 0)
+            && (is_text(value) || value == 0 && !address.is_multiple_of(4096))
     };
     let mut kept = Vec::from_iter(
         words
