@@ -58,6 +58,9 @@ impl DiscoveryLoop {
             }
             let Some(pass) = pass else { continue };
             self.collector.maintain();
+            if crate::memory::take_trim_request() {
+                trims_due = 2;
+            }
             if trims_due > 0 {
                 trims_due -= 1;
                 crate::memory::trim_heap();

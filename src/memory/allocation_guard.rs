@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::trim_heap;
+use super::{request_trim, trim_heap};
 use crate::model::{ByteSize, Limits, Problem};
 
 /// The resident memory is measured again each time that the work has grown by this much.
@@ -73,6 +73,9 @@ impl AllocationGuard {
 
 impl Drop for AllocationGuard {
     fn drop(&mut self) {
+        if self.total > SMALL {
+            request_trim();
+        }
         ALLOWED.fetch_sub(self.allowed, Relaxed);
     }
 }

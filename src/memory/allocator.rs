@@ -1,6 +1,20 @@
 //! Tunes glibc's allocator for the exporter's own heap. It is in this module because the calls are
 //! `unsafe`.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+static IS_TRIM_WANTED: AtomicBool = AtomicBool::new(false);
+
+/// Says that much memory is about to be freed. Discovery's thread then trims the heap, off the scrapes.
+pub fn request_trim() {
+    IS_TRIM_WANTED.store(true, Relaxed);
+}
+
+pub fn take_trim_request() -> bool {
+    IS_TRIM_WANTED.swap(false, Relaxed)
+}
+
 /// Gives free pages back to the kernel. By itself glibc keeps free pages in the middle of the heap,
 /// which is where parsing and ended targets leave them.
 pub fn trim_heap() {

@@ -16,7 +16,7 @@ mod mapping;
 mod sigbus;
 
 pub use allocation_guard::AllocationGuard;
-pub use allocator::{trim_heap, tune_allocator};
+pub use allocator::{request_trim, take_trim_request, trim_heap, tune_allocator};
 pub use cell::{ByteOrder, Cell, PackedCell, Primitive};
 pub use change_detector::ChangeDetector;
 pub use layout_check::{LayoutCheck, Memory};

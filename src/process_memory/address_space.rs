@@ -51,6 +51,8 @@ pub trait AddressSpace: Send + Sync {
 pub enum Fault {
     /// The process has ended, or runs another program.
     Ended,
+    /// The runtime has not finished starting.
+    Starting,
     Unreadable,
     /// The work has used up its reads.
     TooLong,
@@ -75,6 +77,7 @@ impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Ended => write!(f, "the process has ended"),
+            Self::Starting => write!(f, "the runtime is still starting"),
             Self::Unreadable => write!(f, "a pointer leads to memory that cannot be read"),
             Self::TooLong => write!(f, "it takes more reads than the exporter allows"),
             Self::Missing(name) => write!(f, "this build has no {name}"),

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use crate::memory::request_trim;
 use crate::model::{Field, Problem, Reason, Row, Schema};
 use crate::os::thread_pool::{Job, Queue};
 use crate::os::{BlockingCall, clock};
@@ -74,6 +75,9 @@ impl OpenReader {
         let (mut row, started) = (Row::default(), clock::thread_cpu_time());
         let outcome = self.reader.read(&mut row, &mut permit).map(|schema| {
             if let Some(schema) = schema {
+                if self.schema.series.len() > 2 * schema.series.len() + 1000 {
+                    request_trim();
+                }
                 self.schema = schema;
             }
             (Arc::clone(&self.schema), row)

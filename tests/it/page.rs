@@ -60,7 +60,9 @@ fn names_from_outside_stay_text_and_the_page_agrees_with_the_scrape() {
     let dom = Run::of(&mut chromium, "").ok();
     assert!(dom.contains("<bdi>&lt;script&gt;document.title='owned'&lt;/script&gt;&lt;img src=x&gt;\"'&amp;</bdi>"), "{dom}");
     assert!(!dom.contains("<script") && !dom.contains("<img") && !dom.contains("EXAMPLE"));
-    assert!(dom.contains("of 128 MiB") && dom.contains("Remedy: </b>remove that flag"));
+    assert!(
+        dom.contains("of 128 MiB") && dom.contains("Remedy: </b>use -XX:+PerfDisableSharedMem")
+    );
 
     let link = dom
         .split("href=\"")

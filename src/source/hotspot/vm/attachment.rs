@@ -51,22 +51,21 @@ impl<T> Attachment<T> {
                 (&MemoryView::new(space, MAX_READS), &mut self.thread_count);
             let attempt = || {
                 if thread_count.is_some_and(|it| has_started(memory, it) != Ok(true)) {
-                    return Ok(None);
+                    return Err(Fault::Starting);
                 }
                 let mut tables = Tables::read(memory)?;
                 let count = *thread_count.insert(tables.address("Threads::_number_of_threads")?);
                 if !has_started(memory, count)? {
-                    return Ok(None);
+                    return Err(Fault::Starting);
                 }
                 memory.refresh();
                 tables.read_flags()?;
-                attach(&tables).map(Some)
+                attach(&tables)
             };
-            self.outcome = match self.budget.spend(attempt) {
-                Ok(Some(attached)) => Ok(attached),
-                Ok(None) | Err(Fault::Ended) => Err(still_starting()),
-                Err(fault) => Err(unsupported("the JVM's memory", fault)),
-            };
+            self.outcome = self.budget.spend(attempt).map_err(|fault| match fault {
+                Fault::Starting | Fault::Ended => still_starting(),
+                _ => unsupported("the JVM's memory", fault),
+            });
         }
         self.outcome.as_mut().map_err(|it| it.clone())
     }

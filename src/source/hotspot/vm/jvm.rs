@@ -35,9 +35,10 @@ pub const COUNTERS: [&str; 10] = [
     "java.cls.sharedLoadedClasses",
     "java.cls.unloadedClasses",
     "java.cls.sharedUnloadedClasses",
-    "java.ci.totalTime",
+    COMPILATION_COUNTER,
     "sun.rt.vmInitDoneTime",
 ];
+const COMPILATION_COUNTER: &str = "java.ci.totalTime";
 
 pub struct Jvm {
     objects: ObjectAccess,
@@ -57,7 +58,9 @@ pub struct Jvm {
     pub fields: Fields,
     /// Where each of `COUNTERS` is, if the JVM has no block of them.
     pub counters: Vec<(String, Address)>,
-    pub missing_parts: Vec<Problem>,
+    missing_parts: Vec<Problem>,
+    /// Whether attaching again might find more.
+    pub is_incomplete: bool,
 }
 
 /// The values of one read. What is `None`, or past the end of its list, is withheld.
@@ -109,7 +112,8 @@ fn retry<T>(
 impl Jvm {
     pub fn attach(tables: &Tables<'_>, fields: &Arc<[Field]>) -> Result<Self, Fault> {
         let (objects, mut failures) = (ObjectAccess::new(tables)?, Failures::default());
-        let statics = static_search::search(tables, !tables.is_on("UsePerfData")?)?;
+        let has_no_block = !tables.is_on("UsePerfData")?;
+        let statics = static_search::search(tables, has_no_block)?;
         let pools = failures
             .ok("the memory pools", pools::find(tables, &statics))
             .unwrap_or_default();
@@ -145,7 +149,13 @@ impl Jvm {
         };
         let mut counters = statics.counters;
         counters.retain(|it| COUNTERS.contains(&it.0.as_str()));
+        // The compilers start, and make their counter, a moment after the JVM has.
+        let awaits_compilers = has_no_block
+            && tables.is_on("UseCompiler")?
+            && counters.iter().all(|it| it.0 != COMPILATION_COUNTER);
+        let threads = failures.ok("the threads", ThreadStates::new(tables));
         Ok(Self {
+            is_incomplete: awaits_compilers || !failures.0.is_empty(),
             objects,
             pools,
             managers: managers.unwrap_or_default(),
@@ -157,7 +167,7 @@ impl Jvm {
             search_budget: CpuBudget::new(0.005, std::time::Duration::from_secs(1)),
             runtime: None,
             has_counted_threads: false,
-            threads: failures.ok("the threads", ThreadStates::new(tables)),
+            threads,
             fields: Fields::new(Arc::clone(fields)),
             counters,
             missing_parts: failures.0,

@@ -23,9 +23,12 @@ use crate::source::{
 };
 
 /// A part can be missing for a passing reason, such as a busy file system. So a JVM that lacks one is attached
-/// to again, a few times and this far apart.
-const MAX_ATTACHMENTS: u32 = 3;
-const REATTACH_AFTER: Duration = Duration::from_secs(60);
+/// to again, after each of these delays.
+const REATTACH_AFTER: [Duration; 3] = [
+    Duration::from_millis(500),
+    Duration::from_secs(5),
+    Duration::from_secs(60),
+];
 
 pub struct JvmMemory(pub Names);
 
@@ -96,7 +99,7 @@ pub struct JvmReader {
     /// What the latest schema was made of, besides the fields.
     described: Option<Description>,
     /// How often it has attached, and when it last did.
-    attached: (u32, Instant),
+    attached: (usize, Instant),
 }
 
 #[derive(PartialEq)]
@@ -126,12 +129,11 @@ impl Reader for JvmReader {
         row: &mut Row,
         permit: &mut ParsePermit,
     ) -> Result<Option<Arc<Schema>>, Problem> {
-        let lacks_a_part = self
-            .attachment
-            .as_ref()
-            .is_some_and(|it| !it.missing_parts.is_empty());
         let (count, time) = self.attached;
-        if lacks_a_part && count < MAX_ATTACHMENTS && clock::since(time) > REATTACH_AFTER {
+        let is_due = REATTACH_AFTER
+            .get(count.wrapping_sub(1))
+            .is_some_and(|&it| clock::since(time) > it);
+        if is_due && self.attachment.as_ref().is_some_and(|it| it.is_incomplete) {
             self.attachment.detach();
         }
         let jvm = self.attachment.get(&*self.space, |tables| {
