@@ -97,16 +97,18 @@ pub fn print() {
     print_throughput(&daemon, &mut jvm);
 
     jvm.ask("threads");
-    daemon.assert_targets(1);
-    let scrape_twice = || {
-        for _ in 0..2 {
+    // The first walks use up the credit that the daemon has saved.
+    sleep(REST);
+    (0..3).for_each(|_| daemon.assert_targets(1));
+    let scrape_for_a_minute = || {
+        for _ in 0..4 {
             sleep(Duration::from_secs(15));
             assert!(daemon.scrape_text().contains("\njvm_threads_deadlocked{"));
         }
     };
     println!(
         "| All CPU with 2,000 threads and a scrape every 15 s | {:.2} % |",
-        daemon.share_of_a_core("", scrape_twice) * 100.0
+        daemon.share_of_a_core("", scrape_for_a_minute) * 100.0
     );
     drop((daemon, jvm));
 

@@ -4,6 +4,8 @@
 //! panic in the reader, a formula or a rule is caught here, and costs only this reader.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -37,6 +39,10 @@ pub struct ReaderState {
     wants_a_read: bool,
     /// Whether the next poll must come, to take the answer of one that runs on the thread pool.
     awaits_answer: bool,
+    /// How many polls on the thread pool have found a change.
+    changes: Arc<AtomicU64>,
+    /// The `changes` of the reader that this one is polled after, and their number at its last poll.
+    followed_changes: Option<(Arc<AtomicU64>, u64)>,
     is_worth_polling: bool,
     /// Whether the sampler has been told of the current schema.
     is_registered: bool,
@@ -71,6 +77,8 @@ impl ReaderState {
             change_detector: None,
             wants_a_read: true,
             awaits_answer: false,
+            changes: Arc::default(),
+            followed_changes: None,
             is_registered: false,
             rests_until: None,
             activity: None,
@@ -165,14 +173,17 @@ impl ReaderState {
     /// A poll on the thread pool costs far more than a look at a mapping. So a reader that may block is
     /// polled only when the region of the same runtime has changed, if there is one.
     pub fn poll_after_changes_of(&mut self, region: &Mutex<Self>) {
-        if self.may_block() && self.is_worth_polling && self.change_detector.is_none() {
-            self.change_detector
-                .clone_from(&region.lock().change_detector);
-            if self.change_detector.is_some() {
-                // The sampler takes its copy of the detector when it is told of the reader again.
-                self.is_registered = false;
-            }
+        if !self.may_block() || !self.is_worth_polling || self.change_detector.is_some() {
+            return;
         }
+        let region = region.lock();
+        if region.change_detector.is_some() {
+            // The sampler takes its copy of the detector when it is told of the reader again.
+            (self.change_detector, self.is_registered) = (region.change_detector.clone(), false);
+        }
+        let is_polled = region.may_block() && region.is_worth_polling;
+        let seen = self.followed_changes.take().map_or(0, |it| it.1);
+        self.followed_changes = is_polled.then(|| (Arc::clone(&region.changes), seen));
     }
 
     /// Advances the watched series for the sampler. It reads only if something has changed, and never
@@ -206,10 +217,17 @@ impl ReaderState {
         let mut cost = self.take_polled(row)?;
         if let Loader::Background(reader) = &mut self.loader {
             let detector = &mut self.change_detector;
-            let is_due =
-                self.wants_a_read || detector.as_ref().is_none_or(ChangeDetector::has_changed);
+            let followed = &mut self.followed_changes;
+            let has_changed = detector.as_ref().is_none_or(ChangeDetector::has_changed)
+                && followed
+                    .as_ref()
+                    .is_none_or(|(changes, seen)| changes.load(Relaxed) != *seen);
+            let is_due = self.wants_a_read || has_changed;
             if is_due && reader.can_poll() {
                 detector.iter_mut().for_each(ChangeDetector::set);
+                if let Some((changes, seen)) = followed {
+                    *seen = changes.load(Relaxed);
+                }
                 reader.start_poll(self.wants_a_read);
                 cost += HANDOVER_COST;
             }
@@ -226,6 +244,7 @@ impl ReaderState {
         let Some((schema, cost)) = reader.take_polled(row) else {
             return Ok(Duration::ZERO);
         };
+        self.changes.fetch_add(1, Relaxed);
         self.adopt_from_background(schema, row)?;
         self.wants_a_read = self.series.advance_watched(row);
         Ok(cost)

@@ -161,7 +161,6 @@ impl Readers {
             if let Role::Input(_, input) = &reader.role {
                 match region.as_ref().filter(|it| it.0 == input.source.name) {
                     Some((_, region)) => state.poll_after_changes_of(region),
-                    None if state.may_block() => {}
                     None => region = Some((input.source.name, Arc::clone(&reader.state))),
                 }
             }

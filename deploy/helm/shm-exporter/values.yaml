@@ -40,7 +40,7 @@ securityContext:
   # The runtime's default AppArmor profile lets it read containers, but not the node's own
   # services. For those, add: appArmorProfile: { type: Unconfined }
 
-# The exporter keeps within three quarters of the memory limit, which is enough for 1,000 JVMs.
+# The exporter keeps within three quarters of the memory limit, which is enough for about 500 JVMs.
 resources:
   requests: { cpu: 10m, memory: 32Mi }
   limits: { memory: 256Mi }

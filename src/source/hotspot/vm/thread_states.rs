@@ -63,7 +63,7 @@ impl ThreadStates {
                 shown_kinds: Vec::new(),
             },
             last: None,
-            budget: CpuBudget::new(0.0005, Duration::from_millis(20)),
+            budget: CpuBudget::new(0.0003, Duration::from_millis(20)),
         })
     }
 
