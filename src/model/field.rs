@@ -83,6 +83,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::model::testing::seeded;
 
     #[test]
     fn a_path_is_names_and_indexes() {
@@ -104,11 +105,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(19_810),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
+        #![proptest_config(seeded())]
 
         #[test]
         fn what_is_accepted_reads_the_same_when_it_is_spelled_again(text in r"(a|é|\$|\.|\.b|\[|\]|\[7\]){0,8}") {

@@ -22,6 +22,8 @@ mod series_list;
 mod snapshot;
 mod tables;
 mod target_info;
+#[cfg(test)]
+pub mod testing;
 mod value;
 
 pub use byte_size::ByteSize;

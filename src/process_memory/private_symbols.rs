@@ -88,6 +88,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::model::testing::seeded;
 
     /// A library with two private variables, and what `nm` says of it.
     static LIBRARY: LazyLock<(Vec<u8>, String)> = LazyLock::new(|| {
@@ -117,11 +118,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(19_810),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
+        #![proptest_config(seeded())]
 
         /// The headers and the table of symbols are at the two ends of the file.
         #[test]

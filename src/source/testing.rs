@@ -7,26 +7,17 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::{
     Blocking, Connection, Input, MemoryPart, MemorySource, Origin, ParsePermit, Reader,
     ReaderOptions, Region, Source, Writer,
 };
+pub use crate::model::testing::seeded;
 use crate::model::{CounterId, Family, Kind, Number, Problem, Reason, Row, Schema, Value};
 use crate::os::ForeignFile;
 use crate::process_memory::ProcessMemory;
 use crate::procfs::Maps;
 use crate::series::{SeriesConfig, SeriesState};
-
-pub fn seeded() -> ProptestConfig {
-    ProptestConfig {
-        cases: 512,
-        rng_seed: RngSeed::Fixed(19_810),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    }
-}
 
 /// `original` with some bytes overwritten, in its header or anywhere, and sometimes cut short.
 pub fn mutations(original: &'static [u8]) -> impl Strategy<Value = Vec<u8>> {
