@@ -36,6 +36,29 @@ pub fn symbols(bytes: &[u8]) {
     ));
 }
 
+/// As the code, the metadata and the objects of a .NET runtime.
+pub fn dotnet(bytes: &[u8]) {
+    crate::source::fuzz_dotnet(bytes);
+}
+
+/// As a pool's scoreboard, and as OPcache.
+pub fn phpfpm(bytes: &[u8]) {
+    crate::source::fuzz_phpfpm(bytes);
+}
+
+pub fn apache(bytes: &[u8]) {
+    crate::source::fuzz_apache(bytes);
+}
+
+pub fn nginx(bytes: &[u8]) {
+    crate::source::fuzz_nginx(bytes);
+}
+
+/// As an index, and after `~~` the file that it lists.
+pub fn varnish(bytes: &[u8]) {
+    crate::source::fuzz_varnish(&Scratch::new().0, bytes);
+}
+
 pub fn mono(bytes: &[u8]) {
     saved("mono.1", bytes);
 }
@@ -94,11 +117,15 @@ pub fn procfs(bytes: &[u8]) {
     let command_line = crate::procfs::parse_as_every_file(bytes);
     for source in CONFIG.sources().iter() {
         source.runtime.map(|it| it.program(&command_line));
-        source
-            .directory
-            .as_ref()
-            .map(|it| it.program(&command_line));
+        source.directory.as_ref().map(|it| {
+            (
+                it.program(&command_line),
+                it.application(&command_line, Path::new("/")),
+            )
+        });
     }
+    crate::source::process::group_of_thread(&String::from_utf8_lossy(bytes));
+    crate::source::fuzz_jvm_launch(bytes);
 }
 
 pub fn accept(bytes: &[u8]) {
@@ -202,10 +229,15 @@ impl Drop for Scratch {
 #[test]
 fn every_seed_and_every_find_passes() {
     type Target = fn(&[u8]);
-    let targets: [(_, Target); 9] = [
+    let targets: [(_, Target); 14] = [
         ("hotspot", hotspot),
         ("jvm_memory", jvm_memory),
         ("symbols", symbols),
+        ("dotnet", dotnet),
+        ("phpfpm", phpfpm),
+        ("apache", apache),
+        ("nginx", nginx),
+        ("varnish", varnish),
         ("mono", mono),
         ("native", native),
         ("python", python),

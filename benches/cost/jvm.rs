@@ -9,11 +9,18 @@ use rustix::process::Signal;
 
 use crate::measure::{Server, cpu_per_scrape, medians, millis};
 use crate::peer::{Peer, program, run};
-use crate::{IDLE, start_daemon, start_floor};
+use crate::{idle_time, start_daemon, start_floor};
 
 const FIELDS: &str = "field = [{ path = 'Jvm.requests', name = 'requests' }, { path = 'Jvm.sessions', name = 'sessions' }]";
 
-fn java(classes: &Path, words: &str) -> Peer {
+pub fn compile(classes: &Path) {
+    run(Command::new("javac")
+        .arg("-d")
+        .arg(classes)
+        .arg(program("Jvm.java")));
+}
+
+pub fn java(classes: &Path, words: &str) -> Peer {
     Peer::start(
         Command::new("java")
             .arg("-cp")
@@ -25,14 +32,11 @@ fn java(classes: &Path, words: &str) -> Peer {
 pub fn print() {
     let directory = tempfile::tempdir().unwrap();
     let classes = directory.path();
-    run(Command::new("javac")
-        .arg("-d")
-        .arg(classes)
-        .arg(program("Jvm.java")));
+    compile(classes);
     let mut jvm = java(classes, "-XX:+UseSerialGC -Xmx2g Jvm");
     let address = jvm.hear();
     let daemon = start_daemon(FIELDS, 1);
-    let idle = daemon.share_of_a_core("", || sleep(IDLE));
+    let idle = daemon.share_of_a_core("", || sleep(idle_time()));
     let body = daemon.scrape_text();
     assert!(body.contains("\njvm_threads_deadlocked{") && body.contains("\nsessions{"));
     let floor = start_floor(1, &body);
@@ -102,7 +106,7 @@ pub fn print() {
     (0..3).for_each(|_| daemon.assert_targets(1));
     let scrape_for_a_minute = || {
         for _ in 0..4 {
-            sleep(Duration::from_secs(15));
+            sleep(Duration::from_secs(crate::full_or_quick(15, 1)));
             assert!(daemon.scrape_text().contains("\njvm_threads_deadlocked{"));
         }
     };
@@ -114,7 +118,7 @@ pub fn print() {
 
     let mut jvm = java(classes, "-XX:+PerfDisableSharedMem Jvm");
     jvm.hear();
-    let idle = start_daemon("", 1).share_of_a_core("", || sleep(IDLE));
+    let idle = start_daemon("", 1).share_of_a_core("", || sleep(idle_time()));
     println!(
         "| Idle CPU if the JVM has no file | {:.2} % |",
         idle * 100.0

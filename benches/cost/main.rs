@@ -2,6 +2,9 @@
 //!
 //! `scripts/bench` runs it. This program also plays the targets and the floor.
 
+mod dotnet;
+#[path = "../../tests/it/support/dotnet.rs"]
+mod dotnet_build;
 mod floor;
 mod jvm;
 #[allow(dead_code, reason = "the tests use the rest")]
@@ -15,7 +18,11 @@ mod python;
 mod sampler;
 mod scrapes;
 mod series;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../../tests/it/support/servers.rs"]
+mod servers;
 mod targets;
+mod web_servers;
 
 use std::process::Command;
 use std::time::Duration;
@@ -23,15 +30,28 @@ use std::time::Duration;
 use measure::Server;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-/// Two of discovery's periods for checking a process.
-const IDLE: Duration = Duration::from_secs(12);
+/// Takes the second with the argument `quick`, which only proves that every table can be made.
+fn full_or_quick<T>(full: T, quick: T) -> T {
+    if std::env::args().any(|it| it == "quick") {
+        quick
+    } else {
+        full
+    }
+}
 
-const TABLES: [(&str, fn()); 8] = [
+/// Two of discovery's periods for checking a process.
+fn idle_time() -> Duration {
+    Duration::from_secs(full_or_quick(12, 1))
+}
+
+const TABLES: [(&str, fn()); 10] = [
     ("scrapes", scrapes::print),
     ("crowd", scrapes::print_crowd),
     ("series", series::print),
     ("jvm", jvm::print),
+    ("dotnet", dotnet::print),
     ("python", python::print),
+    ("servers", web_servers::print),
     ("publishing", publishing::print),
     ("sampler", sampler::print),
     ("pushes", pushes::print),

@@ -19,7 +19,7 @@ impl Server {
     /// Returns once it has settled: at first it looks at every process in every pass.
     pub fn daemon(config: &str) -> Self {
         let daemon = Self::new_daemon(config);
-        std::thread::sleep(Duration::from_secs(11));
+        std::thread::sleep(Duration::from_secs(crate::full_or_quick(11, 1)));
         daemon
     }
 
@@ -127,12 +127,11 @@ pub fn millis(duration: Duration) -> f64 {
 
 /// For each case the median of several rounds, in which the cases take turns.
 pub fn medians<const N: usize>(mut round: impl FnMut() -> [f64; N]) -> [f64; N] {
-    const ROUNDS: usize = 7;
-    let rounds: [_; ROUNDS] = std::array::from_fn(|_| round());
+    let rounds = Vec::from_iter((0..crate::full_or_quick(7, 1)).map(|_| round()));
     std::array::from_fn(|case| {
-        let mut figures = rounds.map(|round| round[case]);
+        let mut figures = Vec::from_iter(rounds.iter().map(|round| round[case]));
         figures.sort_by(f64::total_cmp);
-        figures[ROUNDS / 2]
+        figures[figures.len() / 2]
     })
 }
 

@@ -13,7 +13,7 @@ const PUSHES: u32 = 7;
 pub fn print() {
     println!("\n| Targets | Bytes | CPU per push | Against a scrape | Resident before | Peak |");
     println!("|---|---|---|---|---|---|");
-    for count in [1, 1000] {
+    for &count in crate::full_or_quick(&[1, 1000][..], &[10]) {
         let _targets = Targets::start(count, 1);
         let (address, requests) = start_receiver();
         let daemon = Server::daemon("");

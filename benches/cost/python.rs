@@ -37,7 +37,7 @@ pub fn print() {
     sleep(Duration::from_secs(3));
     let [library] = medians(|| [worker.ask("collect")]);
     let [cached, uncached] = cpu_per_scrape([(&caching, false), (&unseeing, false)], 20);
-    let between = caching.share_of_a_core("", || sleep(Duration::from_secs(12)));
+    let between = caching.share_of_a_core("", || sleep(crate::idle_time()));
     println!(
         "\n| 500 dead workers and a living one | CPU per scrape | Times less |\n|---|---|---|"
     );

@@ -3,7 +3,7 @@
 use std::thread::sleep;
 
 use crate::targets::Targets;
-use crate::{IDLE, start_daemon};
+use crate::{idle_time, start_daemon};
 
 pub fn print() {
     const REGIONS: usize = 1000;
@@ -19,14 +19,14 @@ pub fn print() {
     {
         let targets = Targets::start(REGIONS, 1);
         let daemon = start_daemon("", REGIONS);
-        let at_rest = daemon.share_of_a_core("sampler", || sleep(IDLE));
+        let at_rest = daemon.share_of_a_core("sampler", || sleep(idle_time()));
         print(
             &format!("{REGIONS} regions at rest"),
             at_rest,
             REGIONS * 20,
             "region and poll",
         );
-        let busy = daemon.share_of_a_core("sampler", || targets.collect(IDLE));
+        let busy = daemon.share_of_a_core("sampler", || targets.collect(idle_time()));
         print(
             "The same, each with a pause every second",
             busy,
@@ -45,7 +45,7 @@ pub fn print() {
     }
     let _targets = Targets::start_with_busy(1, THREADS, 2);
     let daemon = start_daemon("sampler.tick_ring = true", 1);
-    let ticking = daemon.share_of_a_core("sampler", || sleep(IDLE));
+    let ticking = daemon.share_of_a_core("sampler", || sleep(idle_time()));
     print(
         &format!("The tick ring of a process with {THREADS} threads, 2 of them busy"),
         ticking,

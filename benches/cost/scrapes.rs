@@ -5,17 +5,17 @@ use std::time::{Duration, Instant};
 
 use crate::measure::cpu_per_scrape;
 use crate::targets::Targets;
-use crate::{IDLE, count_series, start_daemon, start_floor};
+use crate::{count_series, full_or_quick, idle_time, start_daemon, start_floor};
 
 pub fn print() {
     println!(
         "\n| Targets | Series | CPU per scrape | Floor | Ratio | With gzip | Resident | Peak | Floor's peak | Idle CPU |"
     );
     println!("|---|---|---|---|---|---|---|---|---|---|");
-    for count in [1, 100, 1000, 5000] {
+    for &count in full_or_quick(&[1, 100, 1000, 5000][..], &[100]) {
         let _targets = Targets::start(count, 1);
         let daemon = start_daemon("", count);
-        let idle = daemon.share_of_a_core("", || sleep(IDLE));
+        let idle = daemon.share_of_a_core("", || sleep(idle_time()));
         let body = daemon.scrape_text();
         let (series, floor) = (count_series(&body), start_floor(count, &body));
         let cases = [(&daemon, false), (&floor, false), (&daemon, true)];
@@ -32,10 +32,10 @@ pub fn print() {
 }
 
 pub fn print_crowd() {
-    const BYSTANDERS: usize = 5000;
-    let _bystanders = Targets::bystanders(BYSTANDERS);
+    let bystanders = full_or_quick(5000, 100);
+    let _bystanders = Targets::bystanders(bystanders);
     let daemon = start_daemon("", 0);
-    let idle = daemon.share_of_a_core("", || sleep(IDLE));
+    let idle = daemon.share_of_a_core("", || sleep(idle_time()));
     let mut found = Vec::new();
     let delays = (1..=5).map(|count| {
         let started = Instant::now();
@@ -50,7 +50,7 @@ pub fn print_crowd() {
         "\n| Unrelated processes | Idle CPU | Resident | A new target shows within |\n|---|---|---|---|"
     );
     println!(
-        "| {BYSTANDERS} | {:.2} % | {:.1} MiB | {longest:.1} s |",
+        "| {bystanders} | {:.2} % | {:.1} MiB | {longest:.1} s |",
         idle * 100.0,
         daemon.mebibytes("VmRSS:")
     );

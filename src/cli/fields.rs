@@ -47,7 +47,7 @@ pub fn run(options: &Options, config: &Config) -> Outcome {
     let memory = ProcessMemory::open(&program, credentials).map_err(|it| it.to_string())?;
     let maps = program.process.maps(|_| false).map_err(describe)?;
     let mut of_memory = sources.iter().filter_map(|it| it.memory.as_deref());
-    let source = of_memory.find(|it| it.is_in(&maps)).ok_or(format!(
+    let source = of_memory.find(|it| it.is_in(&maps, &program.process)).ok_or(format!(
         "process {pid} holds no runtime whose fields can be read; `shm_exporter list` shows the targets"
     ))?;
 

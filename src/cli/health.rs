@@ -1,10 +1,10 @@
 //! `shm_exporter health`: a health check for images that have no shell.
 
-use std::io::{self, Read, Write};
-use std::net::TcpStream;
+use std::io::{self, Read};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use super::daemon_client::send_request;
 use super::outcome::Outcome;
 use crate::http::{ListenAddress, Settings};
 
@@ -21,15 +21,7 @@ pub fn run(settings: &Settings, listen: Option<ListenAddress>) -> Outcome {
 }
 
 fn ask(address: &ListenAddress, is_tls: bool) -> io::Result<()> {
-    let mut attempts = address
-        .local_destinations()?
-        .into_iter()
-        .map(|it| TcpStream::connect_timeout(&it, TIMEOUT));
-    let mut stream = attempts
-        .find_map(Result::ok)
-        .ok_or(io::ErrorKind::ConnectionRefused)?;
-    stream.set_read_timeout(Some(TIMEOUT))?;
-    stream.write_all(b"GET /-/ready HTTP/1.0\r\n\r\n")?;
+    let mut stream = send_request(address, "/-/ready", TIMEOUT)?;
     // TLS may want a client certificate. Its refusal of this request still shows that it runs.
     let expected: &[u8] = if is_tls { b"\x15\x03" } else { b"HTTP/1.0 200" };
     let mut start = vec![0; expected.len()];

@@ -1,17 +1,19 @@
-//! `shm_exporter list`: what the daemon would see, and why.
+//! `shm_exporter list`: what the daemon sees, or would see, and why.
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Args;
 
+use super::daemon_client::{DaemonReport, ask_for_report};
 use super::outcome::{Outcome, warn_of_unmatched};
 use crate::config::Config;
 use crate::discovery::Discovery;
 use crate::export::report::{self, Explanation, TargetReport};
+use crate::http::ListenAddress;
 use crate::model::Problem;
 use crate::model::names::printable;
-use crate::procfs::Procfs;
+use crate::procfs::{Procfs, own_pid_namespace};
 use crate::targets::Collector;
 
 #[derive(Args)]
@@ -23,9 +25,64 @@ pub struct Options {
     /// Print a JSON array
     #[arg(long)]
     json: bool,
+
+    /// Look at the processes itself, with its own rights and --config, even if a daemon runs
+    #[arg(long)]
+    scan: bool,
+
+    /// The address that the daemon was given, if any
+    #[arg(
+        long = "web.listen-address",
+        value_name = "ADDR",
+        conflicts_with = "scan"
+    )]
+    listen: Option<ListenAddress>,
 }
 
 pub fn run(options: &Options, config: &Config) -> Outcome {
+    let why_scan = match options.scan {
+        true => "of --scan".into(),
+        false => match ask_daemon(options, config) {
+            Ok((address, report)) => {
+                writeln!(
+                    io::stderr(),
+                    "This is what the daemon at {address} sees. With --scan, `list` looks for itself."
+                )?;
+                for warning in &report.warnings {
+                    writeln!(io::stderr(), "warning: {}", printable(warning))?;
+                }
+                return print(options, &report.targets, None);
+            }
+            Err(why_not) => why_not,
+        },
+    };
+    let uid = rustix::process::geteuid().as_raw();
+    writeln!(
+        io::stderr(),
+        "This is what a daemon would see as uid {uid}. `list` has looked for itself, because {why_scan}."
+    )?;
+    scan(options, config)
+}
+
+/// The error says why `list` must look for itself.
+fn ask_daemon(options: &Options, config: &Config) -> Result<(ListenAddress, DaemonReport), String> {
+    let address = config.server.address(options.listen.clone())?;
+    let mut report = ask_for_report(&address)?;
+    if let Some(pid) = options.pid {
+        if report.pid_namespace != own_pid_namespace() {
+            return Err(format!("the daemon at {address} has other pids"));
+        }
+        report.targets.retain(|it| it.pid == Some(pid));
+        if report.targets.is_empty() {
+            return Err(format!(
+                "process {pid} is no target of the daemon at {address}"
+            ));
+        }
+    }
+    Ok((address, report))
+}
+
+fn scan(options: &Options, config: &Config) -> Outcome {
     let mut sources = config.sources();
     sources.options.no_device_access = true;
     let mut discovery = Discovery::new(Procfs::default(), &config.discovery, &sources)?;
@@ -50,9 +107,19 @@ pub fn run(options: &Options, config: &Config) -> Outcome {
             entries.push(ignored(pid, &problem));
         }
     }
+    print(
+        options,
+        &entries,
+        scan_stats.no_targets_reason.filter(|_| entries.is_empty()),
+    )
+}
 
+fn print(
+    options: &Options,
+    entries: &[TargetReport],
+    no_targets_reason: Option<Problem>,
+) -> Outcome {
     let mut output = io::stdout().lock();
-    let no_targets_reason = scan_stats.no_targets_reason.filter(|_| entries.is_empty());
     if options.json {
         writeln!(output, "{}", serde_json::to_string_pretty(&entries)?)?;
         if let Some(problem) = no_targets_reason {
@@ -62,7 +129,7 @@ pub fn run(options: &Options, config: &Config) -> Outcome {
         writeln!(output, "There is no target.")?;
         print_problem(&(&problem).into(), &mut output)?;
     } else {
-        print_table(&entries, &mut output)?;
+        print_table(entries, &mut output)?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -73,7 +140,7 @@ fn print_table(entries: &[TargetReport], output: &mut impl Write) -> io::Result<
     let rows = entries.iter().map(|entry| {
         [
             or_dash(entry.pid.map(|pid| pid.to_string()).as_deref()),
-            entry.state.into(),
+            printable(entry.shown_state()),
             or_dash(entry.source.as_deref()),
             entry.series.to_string(),
             or_dash(entry.version.as_deref()),
@@ -102,6 +169,9 @@ fn print_table(entries: &[TargetReport], output: &mut impl Write) -> io::Result<
             writeln!(output, "    hint:   {}", printable(&hint.cause))?;
             writeln!(output, "    how:    {}", printable(&hint.remedy))?;
         }
+        for note in &entry.notes {
+            writeln!(output, "    note:   {}", printable(note))?;
+        }
     }
     Ok(())
 }
@@ -111,7 +181,7 @@ fn print_problem(problem: &Explanation, output: &mut impl Write) -> io::Result<(
         output,
         "    cause:  {} ({})",
         printable(&problem.cause),
-        problem.reason
+        printable(&problem.reason)
     )?;
     writeln!(output, "    remedy: {}", printable(&problem.remedy))
 }
@@ -123,7 +193,7 @@ fn ignored(pid: u32, problem: &Problem) -> TargetReport {
             .stat(pid)
             .map(|stat| stat.command)
             .unwrap_or_default(),
-        state: "ignored",
+        state: "ignored".into(),
         problems: vec![problem.into()],
         ..TargetReport::default()
     }

@@ -1,5 +1,6 @@
 //! Parses the command line, and runs the daemon or one command.
 
+mod daemon_client;
 mod discovery_loop;
 mod dump;
 mod fields;
@@ -76,6 +77,7 @@ enum Command {
 
 /// Runs the program with the process's arguments, and returns its exit status.
 pub fn run() -> ExitCode {
+    crate::memory::use_built_in_name_lookup();
     let arguments = Arguments::parse();
     arguments.logging.start(arguments.command.is_none());
     panics::log_locations();
@@ -107,7 +109,9 @@ fn dispatch(arguments: Arguments) -> Outcome {
         Some(Command::Dump(options)) => dump::run(&options, &config()?),
         Some(Command::Fields(options)) => fields::run(&options, &config()?),
         Some(Command::CheckConfig { file }) => {
-            Config::load_for_serving(Some(&file))?;
+            for warning in Config::load_for_serving(Some(&file))?.config.warnings() {
+                writeln!(io::stderr(), "warning: {warning}")?;
+            }
             writeln!(io::stdout(), "{}: valid", file.display())?;
             Ok(ExitCode::SUCCESS)
         }

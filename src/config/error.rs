@@ -44,23 +44,52 @@ impl ConfigError {
         if let Ok(document) = DeTable::parse(text)
             && let Some(key) = key_of_value_at(document.get_ref(), offset)
         {
-            message = format!("{key}: {}", without_secrets(&key, message));
+            message = format!("{key}: {}", in_plain_words(&key, &message));
         }
         Self::at(path, text, offset, &message)
     }
 }
 
-/// Removes the value that serde quotes when it has the wrong type, if it may be a secret.
-fn without_secrets(key: &str, message: String) -> String {
-    let is_secret = key.starts_with("server") || key.starts_with("otlp");
-    match message
-        .rsplit_once(", expected ")
-        .filter(|_| is_secret && message.starts_with("invalid type"))
-    {
-        Some((_, "a map")) => "invalid type; write a table, as in { name = \"value\" }".into(),
-        Some((_, expected)) => format!("invalid type, expected {expected}"),
-        None => message,
-    }
+/// Rewrites what serde says of a value that has the wrong type. It quotes the value, which may be a secret.
+fn in_plain_words(key: &str, message: &str) -> String {
+    let is_of_serde = ["invalid type", "invalid value"]
+        .iter()
+        .any(|it| message.starts_with(it));
+    let wanted = match message.rsplit_once(", expected ").filter(|_| is_of_serde) {
+        Some((_, "a map")) => "a table, as in { name = \"value\" }",
+        Some((_, "a sequence")) => "a list in brackets, even of one item, as in [\"a\"]",
+        Some((_, "a boolean")) => "true or false, without quotes",
+        Some((_, "a string" | "path string")) => "a string, in quotes",
+        Some((_, "f64")) if key.ends_with("time_buckets") => {
+            "seconds as plain numbers, as in [0.01, 0.1, 1]"
+        }
+        Some((_, "f64")) => "a plain number, without quotes",
+        Some((_, it)) if it.starts_with("a nonzero") => {
+            "a whole number of 1 or more, without quotes"
+        }
+        Some((_, "usize" | "u64" | "u32" | "u16")) => "a whole number of 0 or more, without quotes",
+        Some((_, it)) => it,
+        None if message.starts_with("wanted ") => "one of its values, in quotes",
+        None if message.ends_with("in double brackets") => {
+            return format!("{message}, as in [[{key}]]");
+        }
+        None => return message.into(),
+    };
+    format!("write {wanted}")
+}
+
+/// The valid word that was most likely meant, if any is near enough.
+pub fn nearest<'a>(unknown: &str, valid: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    const NEAR: f64 = 0.8;
+    let scored = valid
+        .into_iter()
+        .map(|it| (strsim::jaro_winkler(&unknown.to_lowercase(), it), it));
+    Some(
+        scored
+            .filter(|it| it.0 >= NEAR)
+            .max_by(|a, b| a.0.total_cmp(&b.0))?
+            .1,
+    )
 }
 
 /// Rewrites serde's "unknown field `x`, expected one of `a`, `b`" to name the nearest.
@@ -74,16 +103,16 @@ fn suggest(message: &str) -> Option<String> {
     if valid.contains(&"discovery") {
         valid.extend(source::Settings::SECTIONS);
     }
-    let similarity = |valid: &str| strsim::jaro_winkler(&unknown.to_lowercase(), valid);
-    let nearest = valid
-        .iter()
-        .max_by(|a, b| similarity(a).total_cmp(&similarity(b)))?;
+    let is_action =
+        valid.contains(&"action") && ["drop", "export", "exclude", "include"].contains(&unknown);
     let hint = match section_of(unknown).filter(|_| noun == "key") {
-        Some(section) => format!("it belongs under [{section}]."),
-        None => format!("did you mean `{nearest}`?"),
+        _ if is_action => format!("; write `action = \"{unknown}\"`."),
+        Some(section) => format!("; it belongs under [{section}]."),
+        None => nearest(unknown, valid.iter().copied())
+            .map_or(".".into(), |it| format!("; did you mean `{it}`?")),
     };
     Some(format!(
-        "unknown {noun} `{unknown}`; {hint} Valid here: `{}`",
+        "unknown {noun} `{unknown}`{hint} Valid here: `{}`",
         valid.join("`, `")
     ))
 }

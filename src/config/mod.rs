@@ -13,6 +13,7 @@ use toml::de::{DeTable, Deserializer};
 
 pub use self::error::ConfigError;
 use crate::export::otlp;
+use crate::model::names::printable;
 use crate::model::{ByteSize, Limits, MIN_MEMORY, tables};
 use crate::source::{self, ReaderOptions, Sources};
 use crate::{discovery, http, procfs, rules, targets};
@@ -56,6 +57,10 @@ pub struct Loaded {
 impl Config {
     pub fn load_for_serving(path: Option<&Path>) -> Result<Loaded, Box<dyn std::error::Error>> {
         let config = Self::load(path)?;
+        config
+            .warnings()
+            .iter()
+            .for_each(|warning| tracing::warn!("{warning}"));
         let variable = |name: &str| Some(std::env::var_os(name)?.to_string_lossy().into());
         let options = otlp::Options::resolve(config.otlp.as_ref(), &variable)?;
         Ok(Loaded {
@@ -114,11 +119,56 @@ impl Config {
         })
     }
 
+    /// Says what is valid, but can never have an effect.
+    pub fn warnings(&self) -> Vec<String> {
+        let sources = self.sources();
+        let names = || sources.iter().map(|it| it.name);
+        let tables = [
+            (
+                "target",
+                Vec::from_iter(self.target.iter().map(rules::TargetRule::selector)),
+            ),
+            (
+                "rule",
+                Vec::from_iter(self.rule.iter().map(rules::Rule::selector)),
+            ),
+            (
+                "field",
+                Vec::from_iter(self.field.iter().map(rules::FieldRule::selector)),
+            ),
+        ];
+        let mut warnings = Vec::new();
+        for (table, selectors) in tables {
+            for (number, selector) in (1..).zip(selectors) {
+                // A listed directory that cannot be read is a target too.
+                let Some(unknown) = selector.source_that_is_none_of(names().chain(["directory"]))
+                else {
+                    continue;
+                };
+                let by_runtime = || {
+                    sources
+                        .runtimes()
+                        .find(|(_, it)| it.is_called(unknown))
+                        .map(|it| it.0.name)
+                };
+                let hint = by_runtime()
+                    .or_else(|| error::nearest(unknown, names()))
+                    .map_or(".".into(), |it| format!("; did you mean `{it}`?"));
+                let valid = Vec::from_iter(names()).join("`, `");
+                warnings.push(printable(&format!("[[{table}]] number {number} can never match: no source is `{unknown}`{hint} The sources are `{valid}`")));
+            }
+        }
+        warnings
+    }
+
     pub fn sources(&self) -> Sources {
         let mut lookups = Vec::new();
-        for lookup in self.target.iter().flat_map(rules::TargetRule::lookups) {
-            if !lookups.contains(lookup) {
-                lookups.push(lookup.clone());
+        let of_rules = self.rule.iter().flat_map(rules::Rule::lookups);
+        let of_fields = self.field.iter().flat_map(rules::FieldRule::lookups);
+        let of_targets = self.target.iter().flat_map(rules::TargetRule::lookups);
+        for lookup in of_targets.chain(of_rules).chain(of_fields) {
+            if !lookups.contains(&lookup) {
+                lookups.push(lookup);
             }
         }
         let options = ReaderOptions {
@@ -128,6 +178,7 @@ impl Config {
             },
             raw_counters: !self.rule.is_empty(),
             lookups: lookups.into(),
+            names_services: self.labels.naming == targets::Naming::Service,
             no_device_access: false,
             no_memory_access: !self.discovery.read_memory,
         };
@@ -138,6 +189,7 @@ impl Config {
         targets::CollectConfig {
             sources: self.sources(),
             labels: self.labels.clone(),
+            keep_ended: self.discovery.keep_ended.0,
             sampler: Arc::new(self.sampler.clone()),
             targets: self.target.clone(),
             rules: self.rule.as_slice().into(),
@@ -173,6 +225,37 @@ mod tests {
                 .unwrap()
         };
         assert_eq!(options(error::OTLP_EXAMPLE), options("[otlp]"));
+    }
+
+    #[test]
+    fn a_source_that_does_not_exist_is_valid_and_gets_a_warning() {
+        let warnings = |source| {
+            parse(
+                &format!("[[target]]\n[[target]]\nmatch.source = '{source}'").replacen(
+                    "[[target]]\n",
+                    "[[target]]\naction = 'include'\n",
+                    2,
+                ),
+            )
+            .unwrap()
+            .warnings()
+        };
+        for (source, meant) in [
+            ("HotSpot", "hotspot"),
+            ("jvm", "hotspot"),
+            ("java", "hotspot"),
+            ("php-fpm", "phpfpm"),
+            (".NET", "dotnet"),
+        ] {
+            let warning = &warnings(source)[0];
+            assert!(
+                warning.starts_with("[[target]] number 2")
+                    && warning.contains(&format!("did you mean `{meant}`?")),
+                "{warning}"
+            );
+        }
+        assert!(!warnings("zzz")[0].contains("did you mean"));
+        assert!(warnings("mono").is_empty() && warnings("hot*").is_empty());
     }
 
     #[test]
@@ -230,7 +313,7 @@ mod tests {
             ),
             (
                 "[discovery]\nprocesses = \"yes\"",
-                ["discovery.processes", "a boolean"],
+                ["discovery.processes", "true or false"],
             ),
             ("[server]\nlisten = \"19810\"", ["a.toml:2:10", "host:port"]),
             (
@@ -269,6 +352,32 @@ mod tests {
                 "[otlp]\nendpoint = \"SECRET:4318\"",
                 ["otlp.endpoint", "http://"],
             ),
+            (
+                "[limits]\ntargets = 0",
+                ["limits.targets", "a whole number of 1 or more"],
+            ),
+            (
+                "[sampler]\ntime_buckets = ['10ms']",
+                ["sampler.time_buckets", "seconds as plain numbers"],
+            ),
+            (
+                "[discovery]\ndirectories = '/tmp'",
+                ["discovery.directories", "a list in brackets"],
+            ),
+            (
+                "[[rule]]\ndrop = true",
+                ["a.toml:2:1", "`action = \"drop\"`"],
+            ),
+            (
+                "[[target]]\nexclude = true",
+                ["a.toml:2:1", "`action = \"exclude\"`"],
+            ),
+            ("[hotspot]\nnames = 0.16", ["hotspot.names", "in quotes"]),
+            (
+                "[hotspot]\nnames = 'dropwizard'",
+                ["hotspot.names", "`dropwizard`. Valid here"],
+            ),
+            ("[target]", ["a.toml:1:1", "as in [[target]]"]),
             ("[server\n", ["a.toml:1:8", "`]`"]),
             (
                 "[sampler]\ntime_buckets = [1, 0.5]",

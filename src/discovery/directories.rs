@@ -218,8 +218,8 @@ fn discovered_file(path: &Path, entry: &ListedFile, is_stale: bool) -> Option<Di
         discovered.availability = Availability::Stale;
         discovered.problems.push(Problem::new(
             Reason::NoRegion,
-            "no process has this file mapped, it does not change, and this directory's writers are visible",
-            "none if its writer has ended; to serve it anyway, set discovery.processes = false",
+            "the process that wrote this file has ended: none has it mapped, and it does not change",
+            "nothing to do; the file can be deleted",
         ));
     } else {
         discovered.inputs.extend(input);

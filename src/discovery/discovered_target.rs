@@ -9,7 +9,7 @@ use crate::model::{Problem, TargetInfo};
 use crate::os::FileId;
 use crate::process_memory::ProcessMemory;
 use crate::procfs::Program;
-use crate::source::{Input, Region, Source};
+use crate::source::{Input, Master, Region, Source};
 
 /// Keys sort oldest first, which is the order in which targets take their slots.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,6 +25,8 @@ pub enum Location {
     Path(PathBuf),
     /// A pool goes by its directory's inode, since two containers may use one path for two pools.
     Pool(FileId),
+    /// A pool whose directory is gone goes by the pid of a worker, and by the path that it had.
+    DeletedPool(u32, PathBuf),
     /// A device goes by its settings.
     Device(String),
 }
@@ -41,6 +43,8 @@ pub struct DiscoveredTarget {
     pub info: TargetInfo,
     /// This is set if the target is a process.
     pub program: Option<Arc<Program>>,
+    /// For a pool, its master, or without one its oldest worker.
+    pub pool_leader: Option<Arc<Program>>,
     /// They are in the order of their sources.
     pub inputs: Vec<Input>,
     pub problems: Vec<Problem>,
@@ -84,6 +88,32 @@ impl DiscoveredTarget {
             info,
             ..Self::default()
         }
+    }
+
+    /// The process whose starts, stops and exits count as the target's.
+    pub fn leader(&self) -> Option<&Arc<Program>> {
+        self.program.as_ref().or(self.pool_leader.as_ref())
+    }
+
+    /// Has it listed with the reason why it cannot be read, but served only if a `[[target]]` includes it. Most
+    /// who run the daemon without privileges never meant it to watch this process.
+    pub(super) fn leave_out(&mut self, why: Problem) {
+        (self.info.is_optional, self.info.hint) = (true, Some(Box::new(why.clone())));
+        self.problems.push(why);
+    }
+
+    /// Whether both are servers that keep their counters in the same memory.
+    pub(super) fn shares_server_with(&self, other: &Self) -> bool {
+        let (ours, theirs) = (self.master(), other.master());
+        ours.zip(theirs).is_some_and(|(ours, theirs)| {
+            ours.mappings
+                .iter()
+                .any(|it| theirs.mappings.iter().any(|other| it.id == other.id))
+        })
+    }
+
+    pub(super) fn master(&self) -> Option<&Arc<Master>> {
+        self.inputs.iter().find_map(Input::master)
     }
 
     pub fn regions(&self) -> impl Iterator<Item = &Region> {

@@ -9,11 +9,13 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::DiscoveredTarget;
-use super::pool_directory::Worker;
+use super::pool_directory::{DeletedFiles, Worker, WorkerProcess};
 use super::process_details::{ProcessDetails, bare_target};
+use super::servers::{self, Role};
 use crate::model::{Problem, Reason};
+use crate::os::clock;
 use crate::procfs::{Credentials, KubeletLogs, Maps, Procfs, Program, Stat};
-use crate::source::{Input, MemoryPart, Origin, Source, Sources};
+use crate::source::{Input, MemoryPart, Origin, ReaderOptions, Source, Sources};
 
 /// A process can work for several applications, but not for any number.
 const MAX_POOLS: usize = 4;
@@ -43,7 +45,9 @@ pub struct Inspection {
     pub target: Option<DiscoveredTarget>,
     /// Its part in each pool that it writes to.
     pub workers: Vec<Worker>,
+    pub deleted_files: Vec<DeletedFiles>,
     pub duration: Duration,
+    pub cpu_time: Duration,
 }
 
 #[derive(Clone, Copy)]
@@ -51,6 +55,10 @@ pub enum Access {
     Open,
     /// It only maps the region of the process that it was forked from.
     ForkedChild,
+    /// It shares the counters of a server's master.
+    ServerWorker,
+    /// It may be about to serve, which no page fault need show.
+    StartingServer,
     /// We may not read its mappings. It is a target if its name or threads are those of a runtime.
     Denied(Credentials),
 }
@@ -59,6 +67,7 @@ impl Inspector {
     /// Returns `None` if the inspection turns out not to be needed.
     pub fn inspect(&self, candidate: &Candidate) -> io::Result<Option<Inspection>> {
         let (process, started) = (&candidate.program.process, Instant::now());
+        let cpu_at_start = clock::thread_cpu_time();
         let regions = candidate.known.iter().filter_map(Input::region);
         let mut mappings = regions.flat_map(|it| &it.mapped);
         if candidate.only_if_unmapped && mappings.all(|it| process.still_maps(it)) {
@@ -68,7 +77,9 @@ impl Inspector {
             access: Access::Open,
             target: None,
             workers: Vec::new(),
+            deleted_files: Vec::new(),
             duration: Duration::ZERO,
+            cpu_time: Duration::ZERO,
         };
         if candidate.stat.has_lost_main_thread() {
             // This finds a thread whose directory still shows the process's mappings.
@@ -76,25 +87,49 @@ impl Inspector {
         }
         let is_wanted = |path: &Path| {
             let name = path.file_name().unwrap_or_default();
-            self.sources.claim(path).is_some() || self.sources.source_of_worker_file(name).is_some()
+            self.sources.claim(path).is_some()
+                || self.sources.source_of_worker_file(name).is_some()
+                || self
+                    .sources
+                    .servers()
+                    .any(|(_, it)| it.is_counter_file(path))
         };
         match process.maps(is_wanted) {
             Ok(maps) => {
                 self.find_inputs(candidate, &maps, &mut inspection)?;
                 self.find_pools(candidate, &maps, &mut inspection)?;
+                self.find_server(candidate, &maps, &mut inspection)?;
             }
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
                 let credentials = process.credentials()?;
                 inspection.access = Access::Denied(credentials);
-                inspection.target = self.denied_target(candidate)?;
+                let master = || {
+                    servers::denied_master(
+                        &self.sources,
+                        &candidate.program,
+                        &candidate.stat,
+                        credentials,
+                    )
+                };
+                inspection.target = self.denied_target(candidate)?.or_else(master);
             }
             Err(error) => return Err(error),
         }
-        let of_workers = inspection.workers.iter_mut().map(|it| &mut it.info);
-        for info in of_workers.chain(inspection.target.as_mut().map(|it| &mut it.info)) {
+        let of_workers = inspection.workers.iter_mut().map(|it| &mut it.process);
+        let of_workers = of_workers.chain(
+            inspection
+                .deleted_files
+                .iter_mut()
+                .map(|it| &mut it.process),
+        );
+        for info in of_workers
+            .map(|it| &mut it.info)
+            .chain(inspection.target.as_mut().map(|it| &mut it.info))
+        {
             self.kubelet.name(&mut info.placement);
         }
         inspection.duration = started.elapsed();
+        inspection.cpu_time = clock::thread_cpu_time().saturating_sub(cpu_at_start);
         Ok(Some(inspection))
     }
 
@@ -108,12 +143,14 @@ impl Inspector {
         let mut claims =
             Vec::from_iter(files.filter_map(|it| Some((it, self.sources.claim(&it.path)?))));
         let reads_memory = !self.sources.options.no_memory_access;
-        let is_in_memory =
-            |source: &Source| reads_memory && source.memory.iter().any(|it| it.is_in(maps));
-        let runtime = self
-            .sources
-            .runtimes()
-            .find(|(_, it)| it.runs_in(&maps.code));
+        let process = &candidate.program.process;
+        let holds_counters =
+            |source: &&Arc<Source>| source.memory.iter().any(|it| it.is_in(maps, process));
+        let in_memory = Vec::from_iter(self.sources.iter().filter(holds_counters).cloned());
+        let has_memory = |source: &Source| in_memory.iter().any(|it| it.name == source.name);
+        let is_in_memory = |source: &Source| reads_memory && has_memory(source);
+        let mut runtimes = self.sources.runtimes();
+        let runtime = runtimes.find(|(source, it)| source.file.is_some() && it.runs_in(&maps.code));
         if !claims.is_empty() {
             let inner_pid = candidate.program.process.credentials()?.inner_pid;
             claims.retain(|(_, (_, pid))| *pid == inner_pid);
@@ -143,12 +180,15 @@ impl Inspector {
             found.insert(0, Arc::clone(source));
         }
         if found.is_empty() {
+            found.clone_from(&in_memory);
+        }
+        if found.is_empty() {
             return Ok(());
         }
         let found = candidate.sources.get_or_init(|| found);
 
         let details = ProcessDetails::new(&candidate.program, &candidate.stat)?;
-        let mut target = details.describe(found, &self.sources.options.lookups, maps);
+        let mut target = details.describe(found, &self.sources.options, maps);
         for source in found {
             let (inputs_before, mut problems) = (target.inputs.len(), Vec::new());
             for mapped in regions_of(source) {
@@ -175,7 +215,7 @@ impl Inspector {
                 // The same permission is lacking for its region, which the problem says already.
                 Some(Err(hint)) if problems.iter().any(|it| it.reason == hint.reason) => {}
                 Some(Err(hint)) => target.info.hint = Some(Box::new(hint)),
-                None if !problems.is_empty() && source.memory.iter().any(|it| it.is_in(maps)) => {
+                None if (!problems.is_empty() || source.file.is_none()) && has_memory(source) => {
                     target.info.hint = Some(Box::new(Problem::new(
                         Reason::Disabled,
                         "its counters could be read from its memory, but discovery.read_memory is false",
@@ -186,7 +226,34 @@ impl Inspector {
             }
             target.problems.append(&mut problems);
         }
+        let has_only_memory = target.inputs.is_empty() && found.iter().all(|it| it.file.is_none());
+        if let Some(hint) = target.info.hint.take_if(|_| has_only_memory) {
+            target.leave_out(*hint);
+        }
         inspection.target = Some(target);
+        Ok(())
+    }
+
+    /// A master that also publishes counters of its own is one target with both.
+    fn find_server(
+        &self,
+        candidate: &Candidate,
+        maps: &Maps,
+        inspection: &mut Inspection,
+    ) -> io::Result<()> {
+        let role = servers::find_role(&self.sources, &candidate.program, &candidate.stat, maps)?;
+        match (role, &mut inspection.target) {
+            (Role::Master(master), None) => inspection.target = Some(*master),
+            (Role::Master(master), Some(target)) if !master.inputs.is_empty() => {
+                target.info.source += &format!(",{}", master.info.source);
+                target.inputs.extend(master.inputs);
+            }
+            (Role::Worker, None) if inspection.workers.is_empty() => {
+                inspection.access = Access::ServerWorker
+            }
+            (Role::Starting, None) => inspection.access = Access::StartingServer,
+            _ => {}
+        }
         Ok(())
     }
 
@@ -199,7 +266,7 @@ impl Inspector {
         inspection: &mut Inspection,
     ) -> io::Result<()> {
         let mut by_directory = BTreeMap::new();
-        for file in maps.shared.iter().filter(|it| !it.deleted) {
+        for file in &maps.shared {
             let name = file.path.file_name().unwrap_or_default();
             if let Some(source) = self.sources.source_of_worker_file(name) {
                 let entry = by_directory.entry(file.path.parent());
@@ -207,19 +274,38 @@ impl Inspector {
             }
         }
         for (source, files) in by_directory.into_values().take(MAX_POOLS) {
-            let details = ProcessDetails::new(&candidate.program, &candidate.stat)?;
-            let lookups = &self.sources.options.lookups;
-            let mut target = details.describe(std::slice::from_ref(source), lookups, maps);
+            let mut details = ProcessDetails::new(&candidate.program, &candidate.stat)?;
+            let master = details.find_master(source, &self.procfs);
+            let mut target =
+                details.describe(std::slice::from_ref(source), &self.sources.options, maps);
+            let process = || WorkerProcess {
+                pid: candidate.program.process.pid(),
+                stat: candidate.stat.clone(),
+                info: target.info.clone(),
+                credentials: details.credentials,
+                cgroup: candidate.program.cgroup.lock().clone(),
+                master: master.clone(),
+            };
+            let (deleted, files): (Vec<_>, Vec<_>) = files.into_iter().partition(|it| it.deleted);
+            if let Some(path) = deleted.first().and_then(|it| details.directory_of(it).ok()) {
+                let master = master.as_ref().and_then(|it| self.procfs.open(it.0).ok());
+                let are_inherited =
+                    master.is_some_and(|master| deleted.iter().all(|it| master.still_maps(it)));
+                let process = process();
+                inspection.deleted_files.push(DeletedFiles {
+                    path,
+                    process,
+                    are_inherited,
+                });
+            }
+            let Some(first) = files.first() else { continue };
             let names = files.iter().filter_map(|it| it.path.file_name());
-            match details.open_pool(source, files[0]) {
+            match details.open_pool(source, first) {
                 Ok(None) => {}
                 Ok(Some(pool_directory)) => inspection.workers.push(Worker {
                     pool_directory,
                     mapped: names.map(Into::into).collect(),
-                    info: target.info,
-                    credentials: details.credentials,
-                    started: candidate.program.started,
-                    master: details.master(source, &self.procfs),
+                    process: process(),
                 }),
                 Err(problem) if matches!(inspection.access, Access::Open) => {
                     target.problems.push(problem);
@@ -246,9 +332,16 @@ impl Inspector {
             if let Some(launcher) = launcher {
                 details.command_line.executable.clone_from(launcher);
             }
-            let mut target = details.describe(std::slice::from_ref(source), &[], &Maps::default());
+            let mut target = details.describe(
+                std::slice::from_ref(source),
+                &ReaderOptions::default(),
+                &Maps::default(),
+            );
             let denial = details.credentials.denial("the process's mappings");
-            target.problems.push(denial);
+            match source.file {
+                Some(_) => target.problems.push(denial),
+                None => target.leave_out(denial),
+            }
             return Ok(Some(target));
         }
         Ok(None)

@@ -82,7 +82,8 @@ pub fn list_directory(path: &Path, sources: &Sources, previous: &Listing) -> Lis
         None => id(path),
     };
     let mut runtimes = sources.runtimes();
-    listing.is_our_runtimes_home = home.is_some() && runtimes.any(|(_, it)| id(it.home()) == home);
+    listing.is_our_runtimes_home =
+        home.is_some() && runtimes.any(|(_, it)| it.home().and_then(id) == home);
     listing
 }
 

@@ -21,9 +21,11 @@ impl Visibility<'_> {
         const SHARE_PIDS: &str = "share the targets' pid namespace: hostPID or --pid=host for a node, \
             shareProcessNamespace or --pid=container:NAME for a sidecar; or share a volume, and list it \
             in discovery.directories";
-        let runtimes = self.sources.list_runtimes(" or ", |it| it.name().into());
+        let runtimes = self
+            .sources
+            .list_runtimes(" or ", |it| Some(it.name().into()));
         let homes = self.sources.list_runtimes(" or ", |it| {
-            format!("{} for {}", it.home().display(), it.name())
+            Some(format!("{} for {}", it.home()?.display(), it.name()))
         });
         match (self.directory, self.processes) {
             (Some(directory), _) => Problem::new(

@@ -1,7 +1,8 @@
 //! Runs the passes of discovery, and waits between them.
 //!
 //! A pass lists the directories, checks the processes that are due, and then updates the pools and
-//! devices. Between passes the thread sleeps until a target exits or a starting one is due.
+//! devices. Between passes the thread sleeps until a target exits, a starting one is due, or
+//! it is time to look for the successor of one that has exited.
 
 use std::io;
 use std::time::{Duration, Instant};
@@ -10,7 +11,7 @@ use super::devices::DeviceTracker;
 use super::directories::DirectoryScanner;
 use super::inspect::Inspector;
 use super::pools::PoolTracker;
-use super::process_scanner::ProcessScanner;
+use super::process_scanner::{ProcessScanner, Scan};
 use super::target_limit::TargetLimit;
 use super::{Change, Settings, no_targets};
 use crate::model::Problem;
@@ -105,16 +106,16 @@ impl Discovery {
         // Files come first, so that the writer of any file seen here is among the processes.
         let has_new_files = self.directories.list();
         let scanned = match self.scans_processes {
-            true => self.scan(has_new_files, changes),
+            true if has_new_files => self.scan(Scan::All, changes),
+            true => self.scan(Scan::Due, changes),
             false => Ok(()),
         };
         let new = changes.len();
         self.directories.publish(&mut self.processes, changes);
-        self.pools.publish(
-            self.processes.workers(),
-            self.directories.pool_directories(),
-            changes,
-        );
+        for pid in self.pools.check_directories(self.processes.workers()) {
+            self.processes.inspect_again(pid, changes);
+        }
+        self.publish_pools(changes);
         self.devices.publish(&self.sources, changes);
         self.enforce_limit(changes, new);
         scanned?;
@@ -134,6 +135,33 @@ impl Discovery {
         })
     }
 
+    fn publish_pools(&mut self, changes: &mut Vec<Change>) {
+        let processes = &mut self.processes;
+        let (workers, deleted_files) = (processes.workers(), processes.deleted_files());
+        let listed = self.directories.pool_directories();
+        self.pools
+            .publish(workers, deleted_files, listed, &processes.exits, changes);
+        for started in self.pools.take_ended_leaders() {
+            processes.restart_watch.note_exit(started);
+        }
+    }
+
+    /// Looks for a process that takes the place of one that has ended.
+    fn look_for_restarts(&mut self, changes: &mut Vec<Change>) {
+        let cpu_time = |it: &Self| clock::thread_cpu_time() + it.processes.inspection_time;
+        let started = cpu_time(self);
+        let worker_count = self.processes.workers().count();
+        // The next pass meets the same error, and reports it.
+        drop(self.scan(Scan::Launching, changes));
+        let new = changes.len();
+        if self.processes.workers().count() != worker_count {
+            self.publish_pools(changes);
+        }
+        self.enforce_limit(changes, new);
+        let cost = cpu_time(self).saturating_sub(started);
+        self.processes.restart_watch.note_look(cost);
+    }
+
     /// Checks one process alone.
     pub fn examine(&mut self, pid: u32, changes: &mut Vec<Change>) {
         let new = changes.len();
@@ -142,11 +170,12 @@ impl Discovery {
     }
 
     /// Enforces the limit as it goes, so that a flood of targets cannot use up the descriptors.
-    fn scan(&mut self, is_urgent: bool, changes: &mut Vec<Change>) -> io::Result<()> {
+    fn scan(&mut self, scan: Scan, changes: &mut Vec<Change>) -> io::Result<()> {
         const BATCH: usize = 8;
         let mut new = changes.len();
-        for (pid, inode) in self.processes.list(is_urgent, changes)? {
-            self.processes.check_listed(pid, inode, is_urgent, changes);
+        for (pid, inode) in self.processes.list(scan, changes)? {
+            self.processes
+                .check_listed(pid, inode, scan == Scan::All, changes);
             if changes.len() >= new + BATCH {
                 self.enforce_limit(changes, new);
                 new = changes.len();
@@ -175,21 +204,35 @@ impl Discovery {
     pub fn wait(&mut self, changes: &mut Vec<Change>) -> bool {
         let left = self.next_pass.saturating_duration_since(clock::now());
         if !left.is_zero() {
-            let is_waiting = self.processes.needs_follow_up();
-            let timeout = if is_waiting {
-                left.min(FOLLOW_UP)
-            } else {
-                left
+            let next_look = |it: &Self| {
+                it.processes
+                    .restart_watch
+                    .time_to_next_look()
+                    .filter(|_| it.scans_processes)
             };
+            let follow_up = self.processes.needs_follow_up().then_some(FOLLOW_UP);
+            let timeout = follow_up
+                .into_iter()
+                .chain(next_look(self))
+                .fold(left, Duration::min);
             let new = changes.len();
-            self.processes.wait_for_exits(timeout, changes);
+            if self.processes.wait_for_exits(timeout, changes) && self.pools.has_a_leader_ended() {
+                self.publish_pools(changes);
+            }
             let before_follow_up = changes.len();
             self.processes.follow_up(changes);
-            // A listed file must stop being a target as soon as its process is one.
-            if changes.len() > before_follow_up {
-                self.directories.publish(&mut self.processes, changes);
-            }
+            let has_followed_up = changes.len() > before_follow_up;
             self.enforce_limit(changes, new);
+            let before_look = changes.len();
+            if next_look(self) == Some(Duration::ZERO) {
+                self.look_for_restarts(changes);
+            }
+            // A listed file must stop being a target as soon as its process is one.
+            if has_followed_up || changes.len() > before_look {
+                let new = changes.len();
+                self.directories.publish(&mut self.processes, changes);
+                self.enforce_limit(changes, new);
+            }
         }
         left.is_zero()
     }

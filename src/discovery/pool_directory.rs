@@ -13,7 +13,7 @@ use super::{Location, TargetKey};
 use crate::model::{Problem, Reason, TargetInfo};
 use crate::os::thread_pool::Queue;
 use crate::os::{Directory, FdBudget, FileId};
-use crate::procfs::{Credentials, Stat};
+use crate::procfs::{Cgroup, Credentials, Stat};
 use crate::source::{Source, WorkerDirectory};
 
 #[derive(Clone)]
@@ -31,13 +31,54 @@ pub struct PoolDirectory {
 pub struct Worker {
     pub pool_directory: PoolDirectory,
     /// The names of the pool's files that it maps.
-    pub mapped: Vec<OsString>,
+    pub mapped: Arc<[OsString]>,
+    pub process: WorkerProcess,
+}
+
+/// A worker that still writes to files which have been deleted from its pool's directory.
+pub struct DeletedFiles {
+    pub path: PathBuf,
+    pub process: WorkerProcess,
+    /// Whether it only has them from its master. It makes files of its own before it writes.
+    pub are_inherited: bool,
+}
+
+#[derive(Clone)]
+pub struct WorkerProcess {
+    pub pid: u32,
+    pub stat: Stat,
     pub info: TargetInfo,
     pub credentials: Credentials,
-    /// When it started, since boot.
-    pub started: Duration,
+    pub cgroup: Cgroup,
     /// The pid and `stat` of the process that replaces it when it ends.
     pub master: Option<(u32, Stat)>,
+}
+
+impl WorkerProcess {
+    /// A server's workers come before any script that shares their directory, and then the oldest.
+    pub fn precedence(&self) -> impl Ord + use<> {
+        (self.master.is_none(), self.stat.started(), self.pid)
+    }
+}
+
+impl DeletedFiles {
+    /// Whether the pool that `info` describes is at the place of these files.
+    pub fn were_in(&self, info: &TargetInfo) -> bool {
+        let ours = &self.process.info;
+        info.path.as_ref() == Some(&self.path)
+            && (info.uid, &info.placement) == (ours.uid, &ours.placement)
+    }
+
+    pub fn problem(&self) -> Problem {
+        Problem::new(
+            Reason::Deleted,
+            format!(
+                "files in {} were deleted while workers write to them, so what those count is missing",
+                self.path.display()
+            ),
+            "restart the application; then keep tmp cleaners and other services' start scripts away from that directory",
+        )
+    }
 }
 
 impl PoolDirectory {
@@ -81,7 +122,7 @@ impl PoolDirectory {
             path: Some(self.path.clone()),
             fingerprint: format!("{}/{}/{:?}", self.id.device, self.id.inode, self.created),
             started: Some(self.created.as_secs_f64()).filter(|&created| created > 0.0),
-            ..worker.map_or_else(unnamed, |it| it.info.clone())
+            ..worker.map_or_else(unnamed, |it| it.process.info.clone())
         }
     }
 
@@ -100,7 +141,7 @@ pub struct PoolDirectories(HashMap<FileId, (u32, Weak<Directory>)>);
 impl PoolDirectories {
     /// Makes the worker share its pool's descriptor, or refuses a new pool for which there is none.
     pub fn admit(&mut self, worker: &mut Worker) -> Result<(), Problem> {
-        let (uid, pool_directory) = (worker.credentials.uid, &mut worker.pool_directory);
+        let (uid, pool_directory) = (worker.process.credentials.uid, &mut worker.pool_directory);
         if let Some(known) = self.0.get(&pool_directory.id).and_then(|it| it.1.upgrade()) {
             pool_directory.directory = known;
             return Ok(());

@@ -1,18 +1,20 @@
 //! Finds out who a process is, and opens the files that it has mapped.
 
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::DiscoveredTarget;
+use super::naming::Naming;
 use super::pool_directory::PoolDirectory;
-use crate::model::{Lookup, Problem, Reason, TargetInfo, names};
+use crate::model::{Problem, Reason, TargetInfo};
 use crate::os::thread_pool::{self, Permit, Queue};
 use crate::os::{ForeignFile, OpenError, REMOTE_TIMEOUT};
 use crate::process_memory::ProcessMemory;
 use crate::procfs::{
-    CommandLine, Credentials, MappedFile, Maps, Process, Procfs, Program, Root, Stat,
+    CommandLine, Credentials, Environment, MappedFile, Maps, Process, Procfs, Program, Root, Stat,
 };
-use crate::source::{Input, Region, Runtime, RuntimeProcess, Source, Writer};
+use crate::source::{Input, ReaderOptions, Region, Runtime, RuntimeProcess, Source, Writer};
 
 /// A process that is known to be a target, or a pool's worker.
 pub struct ProcessDetails<'a> {
@@ -21,6 +23,8 @@ pub struct ProcessDetails<'a> {
     stat: &'a Stat,
     pub credentials: Credentials,
     pub command_line: CommandLine,
+    master_command_line: Option<CommandLine>,
+    environment: Environment,
     root: io::Result<Root>,
 }
 
@@ -30,6 +34,8 @@ impl<'a> ProcessDetails<'a> {
         let credentials = process.credentials()?;
         Ok(Self {
             command_line: process.command_line(&stat.command),
+            master_command_line: None,
+            environment: process.environment(),
             root: process.root(credentials),
             program,
             process,
@@ -117,8 +123,7 @@ impl<'a> ProcessDetails<'a> {
         mapped: &MappedFile,
     ) -> Result<Option<PoolDirectory>, Problem> {
         let _permit = self.enter_file_system(mapped)?;
-        let root = self.root()?;
-        let path = root.inner_path(mapped.path.parent().unwrap_or(&mapped.path));
+        let (root, path) = (self.root()?, self.directory_of(mapped)?);
         let open = || {
             let directory = root.directory.subdirectory(&path)?;
             let file = directory.open_file(mapped.path.file_name().unwrap_or_default().as_ref())?;
@@ -131,20 +136,47 @@ impl<'a> ProcessDetails<'a> {
         }
     }
 
-    /// Returns the worker's parent, if that is the same program and so will replace the worker.
-    pub fn master(&self, source: &Source, procfs: &Procfs) -> Option<(u32, Stat)> {
-        let parent = procfs.open(self.stat.parent).ok()?;
-        let stat = parent.stat().ok()?;
-        // A master that stays root hides its path from us. An orphan's parent is some other program.
-        let is_same = match parent.command_line(&stat.command).path {
-            None => stat.command == self.stat.command,
-            path => path == self.command_line.path,
+    /// The directory of a file, as the process knows it.
+    pub fn directory_of(&self, mapped: &MappedFile) -> Result<PathBuf, Problem> {
+        Ok(self
+            .root()?
+            .inner_path(mapped.path.parent().unwrap_or(&mapped.path)))
+    }
+
+    /// Finds the ancestor of a worker that runs the same program, and so will replace the worker.
+    pub fn find_master(&mut self, source: &Source, procfs: &Procfs) -> Option<(u32, Stat)> {
+        // A helper that the master has started, such as a fork server, may stand between the two.
+        const MAX_GENERATIONS: usize = 3;
+        let is_spawned = |line: &CommandLine| {
+            source
+                .directory
+                .iter()
+                .any(|it| it.is_spawned_by_master(line))
         };
-        let is_spawned = source
-            .directory
-            .as_ref()?
-            .is_spawned_by_master(&self.command_line);
-        (is_same && (self.stat.is_fork() || is_spawned)).then_some((parent.pid(), stat))
+        let (mut master, mut child) = (None, self.stat.clone());
+        for _ in 0..MAX_GENERATIONS {
+            let line = self
+                .master_command_line
+                .as_ref()
+                .unwrap_or(&self.command_line);
+            let has_master = is_spawned(line) || (master.is_none() && child.is_fork());
+            let parent = procfs.open(child.parent).ok().filter(|_| has_master);
+            let Some((stat, parent)) = parent.and_then(|it| Some((it.stat().ok()?, it))) else {
+                break;
+            };
+            let parents_line = parent.command_line(&stat.command);
+            // A master that stays root hides its path from us. An orphan's parent is some other program.
+            let is_same = match &parents_line.path {
+                None => stat.command == child.command,
+                path => *path == line.path,
+            };
+            if !is_same {
+                break;
+            }
+            self.master_command_line = Some(parents_line);
+            (master, child) = (Some((parent.pid(), stat.clone())), stat);
+        }
+        master
     }
 
     pub fn diagnose(&self, runtime: &dyn Runtime, maps: &Maps) -> Problem {
@@ -152,39 +184,13 @@ impl<'a> ProcessDetails<'a> {
             .map_or_else(|problem| problem, |it| runtime.diagnose(&it))
     }
 
-    fn look_up(
-        &self,
-        lookups: &[Lookup],
-        sources: &[Arc<Source>],
-        maps: &Maps,
-    ) -> Vec<(Lookup, String)> {
-        let value = |lookup: &Lookup| match lookup {
-            Lookup::Variable(name) => self.process.environment_variable(name),
-            Lookup::Property(name) => {
-                let runtime_process = self.runtime_process(maps).ok()?;
-                let mut runtimes = sources.iter().filter_map(|source| source.runtime);
-                runtimes.find_map(|runtime| {
-                    // A launcher's options are all known, so what they lack is empty, and is not
-                    // looked for in the region.
-                    let is_launcher = runtime
-                        .launchers()
-                        .contains(&&*self.command_line.executable);
-                    runtime
-                        .property(&runtime_process, name)
-                        .or(is_launcher.then(String::new))
-                })
-            }
-        };
-        let entry =
-            |lookup: &Lookup| Some((lookup.clone(), names::shorten(&value(lookup)?).into()));
-        lookups.iter().filter_map(entry).collect()
-    }
-
     fn runtime_process<'b>(&'b self, maps: &'b Maps) -> Result<RuntimeProcess<'b>, Problem> {
         Ok(RuntimeProcess {
             process: self.process,
             credentials: self.credentials,
             command_line: &self.command_line,
+            environment: &self.environment,
+            started: self.program.started,
             code: &maps.code,
             root: self.root()?,
         })
@@ -212,20 +218,13 @@ impl<'a> ProcessDetails<'a> {
     pub fn describe(
         &self,
         sources: &[Arc<Source>],
-        lookups: &[Lookup],
+        options: &ReaderOptions,
         maps: &Maps,
     ) -> DiscoveredTarget {
         let command_line = &self.command_line;
         let executable = command_line.executable.as_str();
-        // The arguments of a program that merely embeds a runtime mean nothing to us.
-        let runtimes = sources.iter().filter_map(|source| source.runtime);
-        let mut launched = runtimes.filter(|it| it.launchers().contains(&executable));
-        let mut pools = sources
-            .iter()
-            .filter_map(|source| source.directory.as_ref());
-        let name = (launched.find_map(|it| it.program(command_line)))
-            .or_else(|| pools.find_map(|it| it.program(command_line)));
-        let mut target = bare_target(self.program, name.as_deref().unwrap_or(executable), sources);
+        let mut target = bare_target(self.program, executable, sources);
+        self.program.locate_cgroup(self.root.as_ref().ok());
 
         let (info, root) = (&mut target.info, self.root.as_ref().ok());
         let uid = self.process.inner_uid(self.credentials.uid);
@@ -235,7 +234,15 @@ impl<'a> ProcessDetails<'a> {
         info.executable = Some(path.unwrap_or_else(|| executable.into()));
         info.uid = Some(self.credentials.uid);
         info.user = Some(user.unwrap_or_else(|| uid.to_string()));
-        info.looked_up = self.look_up(lookups, sources, maps);
+        let naming = Naming {
+            sources,
+            process: self.process,
+            command_line,
+            master_command_line: self.master_command_line.as_ref(),
+            environment: &self.environment,
+            runtime_process: self.runtime_process(maps).ok(),
+        };
+        naming.fill_in(info, options);
         target
     }
 }

@@ -9,19 +9,34 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::inspect::{Access, Candidate, Inspection, Inspector, unfinished_inspection};
-use super::pool_directory::{PoolDirectories, Worker};
+use super::pool_directory::{DeletedFiles, PoolDirectories, Worker};
+use super::restart_watch::RestartWatch;
 use super::tracked_process::{GRACE, Target, TrackedProcess};
-use super::{Availability, Change, DiscoveredTarget, Location, TargetKey};
-use crate::model::{Problem, Reason};
+use super::{Availability, Change, DiscoveredTarget, Location, TargetKey, naming};
+use crate::model::{Lookup, Problem, Reason};
 use crate::os::{BlockingCall, FileId, clock};
-use crate::procfs::{self, ExitWatcher, KubeletLogs, Program, Stat, Waker};
+use crate::procfs::{self, Exit, ExitWatcher, KubeletLogs, Program, Stat, Waker};
 use crate::source::Sources;
 
 const INSPECTION_TIMEOUT: Duration = Duration::from_secs(1);
+/// A launcher takes at most about this long to load its runtime.
+const LAUNCH_TIME: Duration = Duration::from_secs(2);
+
+/// Which processes a scan checks, besides the new ones.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scan {
+    /// Those that have only just started, and are no targets yet.
+    Launching,
+    Due,
+    All,
+}
 
 pub struct ProcessScanner {
     inspector: Arc<Inspector>,
-    exits: ExitWatcher,
+    pub exits: ExitWatcher,
+    pub restart_watch: RestartWatch,
+    /// The CPU time of all inspections so far.
+    pub inspection_time: Duration,
     tracked: HashMap<u32, TrackedProcess>,
     /// The runtimes that may be about to make their region, and the unfinished inspections.
     follow_ups: BTreeSet<u32>,
@@ -36,6 +51,8 @@ impl ProcessScanner {
         Ok(Self {
             inspector: Arc::new(inspector),
             exits: ExitWatcher::new()?,
+            restart_watch: RestartWatch::default(),
+            inspection_time: Duration::ZERO,
             tracked: HashMap::new(),
             follow_ups: BTreeSet::new(),
             owners: HashMap::new(),
@@ -53,7 +70,10 @@ impl ProcessScanner {
             kubelet,
         });
         for known in self.tracked.values_mut() {
-            if known.target.is_some() || !known.workers.is_empty() {
+            if known.target.is_some()
+                || !known.workers.is_empty()
+                || !known.deleted_files.is_empty()
+            {
                 (known.access, known.next_check) = (None, clock::now());
             }
         }
@@ -69,13 +89,8 @@ impl ProcessScanner {
         self.exits.waker()
     }
 
-    /// Forgets the processes that have ended. Returns the pid and inode of those that are due for a
-    /// check, or with `is_urgent` of all.
-    pub fn list(
-        &mut self,
-        is_urgent: bool,
-        changes: &mut Vec<Change>,
-    ) -> io::Result<Vec<(u32, u64)>> {
+    /// Forgets the processes that have ended. Returns the pid and inode of those to check.
+    pub fn list(&mut self, scan: Scan, changes: &mut Vec<Change>) -> io::Result<Vec<(u32, u64)>> {
         let mut listing = self.inspector.procfs.list()?;
         listing.sort_unstable();
         let is_listed = |pid: &u32| listing.binary_search_by_key(pid, |&(pid, _)| pid).is_ok();
@@ -84,8 +99,16 @@ impl ProcessScanner {
         }
         let now = clock::now();
         listing.retain(|(pid, inode)| {
-            let can_wait = |known: &TrackedProcess| known.inode == *inode && now < known.next_check;
-            is_urgent || !self.tracked.get(pid).is_some_and(can_wait)
+            let known = self.tracked.get(pid).filter(|it| it.inode == *inode);
+            known.is_none_or(|known| match scan {
+                Scan::Launching => {
+                    known.target.is_none()
+                        && known.workers.is_empty()
+                        && known.is_younger_than(LAUNCH_TIME)
+                }
+                Scan::Due => now >= known.next_check,
+                Scan::All => true,
+            })
         });
         Ok(listing)
     }
@@ -174,8 +197,11 @@ impl ProcessScanner {
             mut access,
             mut target,
             workers,
+            deleted_files,
             duration,
+            cpu_time,
         } = inspection;
+        self.inspection_time += cpu_time;
         let (program, pid) = (&candidate.program, candidate.program.process.pid());
         let is_denied = matches!(access, Access::Denied(_));
         let has_no_region = target
@@ -183,6 +209,14 @@ impl ProcessScanner {
             .is_some_and(|it| it.regions().next().is_none());
         if has_no_region && self.is_copy_of_target(&candidate.stat) {
             (access, target) = (Access::ForkedChild, None);
+        }
+        // A script can fork itself into the background, and then looks like the master whose memory it has kept.
+        match target.as_ref().and_then(|it| self.other_master(pid, it)) {
+            Some(other) if other < (program.started, pid) => {
+                (access, target) = (Access::ServerWorker, None)
+            }
+            Some((_, other)) => self.retire(other, changes),
+            None => {}
         }
         let Some(known) = self.tracked.get_mut(&pid) else {
             return;
@@ -196,12 +230,13 @@ impl ProcessScanner {
             return;
         }
         known.workers.clear();
+        known.deleted_files = deleted_files;
         for mut worker in workers {
             match self.pool_directories.admit(&mut worker) {
                 Ok(()) => known.workers.push(worker),
                 Err(refusal) => {
                     let target = target.get_or_insert_with(|| DiscoveredTarget {
-                        info: worker.info,
+                        info: worker.process.info,
                         program: Some(Arc::clone(program)),
                         ..DiscoveredTarget::default()
                     });
@@ -220,6 +255,19 @@ impl ProcessScanner {
             Some(target) => self.announce(program, target, changes),
             None => self.retire(pid, changes),
         }
+    }
+
+    /// The start and pid of another target that has this one's server's memory.
+    fn other_master(&self, pid: u32, target: &DiscoveredTarget) -> Option<(Duration, u32)> {
+        target.master()?;
+        let mut others = self
+            .tracked
+            .iter()
+            .filter(|it| *it.0 != pid)
+            .filter_map(|(&pid, it)| Some((pid, it.target.as_ref()?)));
+        others
+            .find(|(_, it)| it.discovered.shares_server_with(target))
+            .map(|(pid, it)| (it.program.started, pid))
     }
 
     /// Between fork and exec, a target's child looks like a runtime without a region.
@@ -252,6 +300,18 @@ impl ProcessScanner {
                 _ => discovered.inputs.push(input),
             }
         }
+        if let Some(previous) = &previous {
+            let options = &self.inspector.sources.options;
+            naming::keep_earlier(
+                &mut discovered.info,
+                &previous.discovered.info,
+                options,
+                known.is_younger_than(GRACE),
+            );
+        }
+        let is_port = |it: &Lookup| matches!(it, Lookup::Port(_));
+        let awaits_port = self.inspector.sources.options.lookups.iter().any(is_port)
+            && !discovered.info.looked_up.iter().any(|it| is_port(&it.0));
         let grace_end = known.started.map(|started| started + GRACE);
         discovered.availability = Availability::Readable { grace_end };
         if discovered.regions().next().is_none() && known.is_younger_than(GRACE) {
@@ -267,8 +327,9 @@ impl ProcessScanner {
             program: Arc::clone(program),
             discovered: Arc::clone(&discovered),
             last_mapped: known.stat.clone(),
-            exit_watch: previous.map_or_else(|| self.exits.watch(pid), |it| it.exit_watch),
+            awaits_port,
         });
+        self.exits.watch(program);
         changes.push(Change::Found(key, discovered));
     }
 
@@ -286,6 +347,12 @@ impl ProcessScanner {
     }
 
     fn forget(&mut self, pid: u32, changes: &mut Vec<Change>) {
+        if let Some(target) = self.tracked.get(&pid).and_then(|it| it.target.as_ref())
+            && target.program.exit() != Exit::NotYet
+            && !target.discovered.info.is_optional
+        {
+            self.restart_watch.note_exit(target.program.started);
+        }
         self.retire(pid, changes);
         let refused = self.tracked.remove(&pid).and_then(|it| it.refused_as);
         changes.extend(refused.map(Change::Gone));
@@ -307,19 +374,32 @@ impl ProcessScanner {
     pub fn admit(&mut self, pid: u32, changes: &mut Vec<Change>) {
         if let Some(known) = self.tracked.get_mut(&pid) {
             changes.extend(known.refused_as.take().map(Change::Gone));
+            self.inspect_again(pid, changes);
+        }
+    }
+
+    pub fn inspect_again(&mut self, pid: u32, changes: &mut Vec<Change>) {
+        if let Some(known) = self.tracked.get_mut(&pid) {
             known.access = None;
             self.check(pid, true, changes);
         }
+    }
+
+    pub fn deleted_files(&self) -> impl Iterator<Item = &DeletedFiles> {
+        self.tracked.values().flat_map(|known| &known.deleted_files)
     }
 
     pub fn workers(&self) -> impl Iterator<Item = &Worker> {
         self.tracked.values().flat_map(|known| &known.workers)
     }
 
-    pub fn wait_for_exits(&mut self, timeout: Duration, changes: &mut Vec<Change>) {
-        for pid in self.exits.wait(timeout) {
+    /// Returns whether a process that is watched has exited.
+    pub fn wait_for_exits(&mut self, timeout: Duration, changes: &mut Vec<Change>) -> bool {
+        let pids = self.exits.wait(timeout);
+        for &pid in &pids {
             self.check(pid, false, changes);
         }
+        !pids.is_empty()
     }
 
     pub fn needs_follow_up(&self) -> bool {
@@ -388,13 +468,19 @@ impl ProcessScanner {
                 "it is a forked copy of a runtime, whose region belongs to the original",
                 "look at its parent",
             ),
+            (Some(Access::ServerWorker), _) => no_region(
+                "it is a server's worker, and only the master is a target",
+                "look at its parent",
+            ),
             _ if known.stat.is_dying() => no_region("it has ended", "nothing to do"),
             (None, _) if !known.stat.is_kernel_thread() => unfinished_inspection(),
             _ => {
                 let sources = &self.inspector.sources;
-                let runtimes = sources.list_runtimes(" nor ", |it| it.name().into());
+                let runtimes = sources.list_runtimes(" nor ", |it| Some(it.name().into()));
                 no_region(
-                    &format!("it has mapped no region, and holds neither {runtimes}"),
+                    &format!(
+                        "it has mapped no region, is no known server, and holds neither {runtimes}"
+                    ),
                     "if it starts one, look at that child process; other programs can publish with shm-counters",
                 )
             }

@@ -15,6 +15,7 @@ pub struct Settings {
     pub read_memory: bool,
     pub directories: Vec<PathBuf>,
     pub interval: Interval<100>,
+    pub keep_ended: Interval<0>,
     pub pod_logs: PathBuf,
     pub container_logs: PathBuf,
 }
@@ -26,6 +27,7 @@ impl Default for Settings {
             read_memory: true,
             directories: Vec::new(),
             interval: Interval(Duration::from_secs(2)),
+            keep_ended: Interval(Duration::from_secs(15 * 60)),
             pod_logs: "/var/log/pods".into(),
             container_logs: "/var/log/containers".into(),
         }

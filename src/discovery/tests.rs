@@ -74,7 +74,7 @@ fn describe(change: &Change) -> String {
     let place = match &key.location {
         Location::Process(pid) => (pid % 1000).to_string(),
         Location::Path(path) => path.file_name().unwrap().display().to_string(),
-        Location::Pool(_) => "pool".into(),
+        Location::Pool(_) | Location::DeletedPool(..) => "pool".into(),
         Location::Device(_) => "device".into(),
     };
     let Change::Found(_, target) = change else {

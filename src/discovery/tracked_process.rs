@@ -8,10 +8,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::inspect::{Access, Candidate, Inspection};
-use super::pool_directory::Worker;
+use super::pool_directory::{DeletedFiles, Worker};
 use super::{DiscoveredTarget, TargetKey};
 use crate::os::{BlockingCall, clock};
-use crate::procfs::{ExitWatch, Program, Stat};
+use crate::procfs::{Program, Stat};
 
 /// A program younger than this is checked and inspected in every pass.
 const YOUNG_AGE: Duration = Duration::from_secs(10);
@@ -39,6 +39,7 @@ pub struct TrackedProcess {
     pub access: Option<Access>,
     pub target: Option<Target>,
     pub workers: Vec<Worker>,
+    pub deleted_files: Vec<DeletedFiles>,
     /// While it is past the limit on targets it is not inspected, and this is its key.
     pub refused_as: Option<TargetKey>,
     /// The inspection that is under way.
@@ -51,7 +52,8 @@ pub struct Target {
     pub key: TargetKey,
     pub program: Arc<Program>,
     pub discovered: Arc<DiscoveredTarget>,
-    pub exit_watch: Option<ExitWatch>,
+    /// Whether a table matches on ports, and it has listened on none of those yet.
+    pub awaits_port: bool,
     /// Its `stat` when its regions were last known to be mapped.
     pub last_mapped: Stat,
 }
@@ -69,6 +71,7 @@ impl TrackedProcess {
             access: None,
             target: None,
             workers: Vec::new(),
+            deleted_files: Vec::new(),
             refused_as: None,
             inspection: None,
             is_slow: false,
@@ -121,17 +124,29 @@ impl TrackedProcess {
         let is_likely_to_change = is_urgent || self.is_younger_than(YOUNG_AGE);
         match (self.access, &self.target) {
             _ if stat.is_kernel_thread() || stat.is_dying() || self.refused_as.is_some() => false,
-            (None, _) => true,
+            (None | Some(Access::StartingServer), _) => true,
+            // Between its fork and its new session, a master that goes into the background looks like a worker.
+            (Some(Access::ServerWorker), _) if stat.session != self.stat.session => true,
+            // A busy worker has page faults all the time, and there may be a thousand of them.
+            (Some(Access::ServerWorker), _) => {
+                stat.has_resized_since(&self.stat) && (is_due || is_likely_to_change)
+            }
             (Some(Access::Denied(_)), _) => is_due,
             // What kept its region from us may have passed.
             (_, Some(target)) if target.discovered.regions().next().is_none() && is_due => true,
             (_, Some(target)) if target.lacks_pod_names() => is_due || is_likely_to_change,
+            (_, Some(target)) if target.awaits_port && (is_due || target.may_be_starting()) => true,
             _ => stat.may_have_mapped_since(&self.stat) && (is_due || is_likely_to_change),
         }
     }
 }
 
 impl Target {
+    /// A server can take minutes before it opens its port.
+    fn may_be_starting(&self) -> bool {
+        clock::since_boot() < self.program.started + Duration::from_secs(300)
+    }
+
     /// Whether it is in a pod whose names the kubelet's directories have not told yet.
     fn lacks_pod_names(&self) -> bool {
         let placement = &self.discovered.info.placement;

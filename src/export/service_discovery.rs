@@ -13,16 +13,19 @@ pub struct Group {
     labels: BTreeMap<String, String>,
 }
 
-/// Returns one group for each served target. Identity labels get the prefix `__meta_shm_`, since
-/// the series carry them already and plain target labels would clash.
+/// Returns one group for each served target, and one for each expected service that has none, whose
+/// `up` is then 0. Identity labels get the prefix `__meta_shm_`, since the series carry them already
+/// and plain target labels would clash.
 pub fn groups(snapshot: &Snapshot, address: &str, is_tls: bool) -> Vec<Group> {
     let host = host_name();
     let served = snapshot
         .targets
         .iter()
         .filter(|target| target.state.is_served());
-    let groups = served.map(|target| {
-        let identity = &target.identity;
+    let served = served.map(|target| &target.identity);
+    let missing = snapshot.missing_services.iter();
+    let missing = missing.filter(|service| served.clone().all(|it| it.id != service.id));
+    let groups = served.clone().chain(missing).map(|identity| {
         let meta = identity
             .labels
             .iter()

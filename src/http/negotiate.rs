@@ -26,6 +26,7 @@ pub fn format(headers: &HeaderMap) -> Format {
                 Format::Protobuf
             }
             "text/plain" if allows("version", &["0.0.4"]) => Format::Text,
+            "text/plain" if allows("version", &["1.0.0"]) => Format::Text1,
             "text/*" | "*/*" => Format::Text,
             _ => return None,
         };
@@ -126,6 +127,10 @@ mod tests {
             (
                 format!("{OPEN};version=2.0.0,text/plain;q=0.1"),
                 Format::Text,
+            ),
+            (
+                format!("text/plain;version=1.0.0;escaping=dots,{OPEN};q=0.5"),
+                Format::Text1,
             ),
             (format!("{OPEN};q=0"), Format::Text),
             (format!("{OPEN};q=NaN"), Format::Text),

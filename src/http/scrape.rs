@@ -14,7 +14,7 @@ use super::{gzip, negotiate};
 use crate::export::prometheus::{self, SamplesByFamily};
 use crate::model::Snapshot;
 
-/// Stands for the daemon's own series. No target's ID starts with the mark of a slot.
+/// Stands for the daemon's own series and the services'. No target's ID starts with the mark of a slot.
 const OWN_ID: &str = "~exporter";
 
 pub async fn metrics(

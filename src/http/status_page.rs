@@ -9,11 +9,13 @@ use crate::model::State;
 use crate::os::clock::unix_seconds;
 use crate::targets::PushRecord;
 
-/// The name of every state, in the order of the page: `down` first, since it needs attention.
-fn states() -> [&'static str; State::ALL.len()] {
+/// The name of every state, in the order of the page: `down` and `stopped` first, since they need attention.
+fn states() -> Vec<&'static str> {
     let mut states = State::ALL;
     states.sort_by_key(|&state| state != State::Down);
-    states.map(State::as_str)
+    let mut names = Vec::from(states.map(State::as_str));
+    names.insert(1, "stopped");
+    names
 }
 
 /// Shows the targets whose text holds `filter`, with those that are down first.
@@ -30,7 +32,7 @@ pub fn render(report: &Report, filter: &str) -> String {
             .get("slot")
             .and_then(|slot| slot.parse::<u32>().ok());
         (
-            states().iter().position(|&state| state == it.state),
+            states().iter().position(|&state| state == it.shown_state()),
             it.problems.is_empty(),
             it.name.to_lowercase(),
             slot,
@@ -83,12 +85,13 @@ fn searchable(entry: &TargetReport) -> String {
     let fields = [&entry.id, &entry.source, &entry.version, &entry.path]
         .into_iter()
         .flatten();
-    let reasons = entry.problems.iter().map(|it| it.reason);
+    let reasons = entry.problems.iter().map(|it| &*it.reason);
     let pid = entry.pid.map(|pid| pid.to_string()).unwrap_or_default();
-    let words = fields
-        .map(String::as_str)
-        .chain(reasons)
-        .chain([&entry.name, &pid, entry.state]);
+    let words =
+        fields
+            .map(String::as_str)
+            .chain(reasons)
+            .chain([&entry.name, &pid, entry.shown_state()]);
     words.collect::<Vec<_>>().join("\n").to_lowercase()
 }
 
@@ -96,7 +99,7 @@ fn summary(report: &Report, filter: &str) -> Markup {
     html! {
         section.summary {
             @for state in states() {
-                @let count = report.targets.iter().filter(|it| it.state == state).count();
+                @let count = report.targets.iter().filter(|it| it.shown_state() == state).count();
                 @if count > 0 || state == "up" { span.state.(state) { (count) " " (state) } }
             }
             span.muted { (report.targets.iter().map(|it| it.series).sum::<usize>()) " series" }
@@ -133,7 +136,7 @@ fn rows(entry: &TargetReport, has_ring: bool) -> Markup {
                     }
                     @if let Some(path) = &entry.path { " " small { bdi { (path) } } }
                 }
-                td { span.state.(entry.state) { (entry.state) } }
+                td { span.state.(entry.shown_state()) { (entry.shown_state()) } }
                 td { (entry.source.as_deref().unwrap_or_default()) }
                 td.version { bdi { (entry.version.as_deref().unwrap_or_default()) } }
                 td.number { @if let Some(pid) = entry.pid { (pid) } }
@@ -186,12 +189,13 @@ mod tests {
     fn the_summary_counts_every_state_and_targets_that_are_down_come_first() {
         let target = |state: State| TargetReport {
             name: format!("is-{}", state.as_str()),
-            state: state.as_str(),
+            state: state.as_str().into(),
             ..TargetReport::default()
         };
         let report = Report {
             version: "0",
             host: String::new(),
+            pid_namespace: 0,
             targets: State::ALL.map(target).into(),
             warnings: Vec::new(),
             last_push: None,

@@ -34,6 +34,7 @@ pub fn tune_allocator() {
     unsafe {
         libc::mallopt(libc::M_ARENA_MAX, 1);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 16 << 20);
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+        // This is just above a full OTLP request, so that a push reuses those pages as well.
+        libc::mallopt(libc::M_MMAP_THRESHOLD, (1 << 20) + (64 << 10));
     }
 }

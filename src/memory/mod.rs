@@ -13,6 +13,10 @@ mod layout_check;
 #[allow(unsafe_code)]
 mod mapping;
 #[allow(unsafe_code)]
+mod name_lookup;
+#[allow(unsafe_code)]
+mod pidfd;
+#[allow(unsafe_code)]
 mod sigbus;
 
 pub use allocation_guard::AllocationGuard;
@@ -21,4 +25,6 @@ pub use cell::{ByteOrder, Cell, PackedCell, Primitive};
 pub use change_detector::ChangeDetector;
 pub use layout_check::{LayoutCheck, Memory};
 pub use mapping::{Mapping, with_untouched_mapping};
+pub use name_lookup::use_built_in_name_lookup;
+pub use pidfd::wait_status;
 pub use sigbus::faults_survived;

@@ -75,6 +75,8 @@ pub struct Family {
     help: Text,
     /// The family's name in its region. It is empty for the exporter's built-in families.
     origin: Text,
+    /// Whether it is a counter whose name is served as it is, because dashboards know it without `_total`.
+    is_bare: bool,
 }
 
 #[derive(Clone, Debug, Eq)]
@@ -113,6 +115,7 @@ impl Family {
             kind,
             help: Text::Fixed(help),
             origin: Text::Fixed(""),
+            is_bare: false,
         }
     }
 
@@ -122,6 +125,17 @@ impl Family {
 
     pub const fn counter(name: &'static str, help: &'static str) -> Self {
         Self::builtin(Kind::Counter, name, help)
+    }
+
+    pub const fn bare_counter(name: &'static str, help: &'static str) -> Self {
+        Self::counter(name, help).bare()
+    }
+
+    /// Keeps a counter from getting `_total`.
+    #[must_use]
+    pub const fn bare(mut self) -> Self {
+        self.is_bare = matches!(self.kind, Kind::Counter);
+        self
     }
 
     pub const fn histogram(name: &'static str, help: &'static str) -> Self {
@@ -140,6 +154,7 @@ impl Family {
             kind,
             help: Text::Shared(names::legal_help(help).into()),
             origin: Text::Shared(origin.into()),
+            is_bare: false,
         }
     }
 
@@ -169,6 +184,24 @@ impl Family {
         }
     }
 
+    /// Returns a copy with another help, which need not be legal.
+    #[must_use]
+    pub fn with_help(&self, help: &str) -> Self {
+        Self {
+            help: Text::Shared(names::legal_help(help).into()),
+            ..self.clone()
+        }
+    }
+
+    pub fn is_bare(&self) -> bool {
+        self.is_bare
+    }
+
+    /// What a query appends to its name.
+    pub fn suffix(&self) -> &'static str {
+        if self.is_bare { "" } else { self.kind.suffix() }
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -196,12 +229,14 @@ impl Family {
 
     /// The name as users query it.
     pub fn full_name(&self) -> String {
-        [self.name(), self.kind.suffix()].concat()
+        [self.name(), self.suffix()].concat()
     }
 
     /// The names that no other family in the same scrape may use.
     pub fn reserved_names(&self) -> impl Iterator<Item = String> {
-        let suffixes = self.kind.reserved_suffixes().iter();
+        let suffixes = if self.is_bare { Kind::Gauge } else { self.kind }
+            .reserved_suffixes()
+            .iter();
         suffixes.map(|suffix| format!("{}{suffix}", self.name()))
     }
 

@@ -26,6 +26,10 @@ impl<T> Interner<T> {
         Self(Mutex::new((BTreeMap::new(), 0)))
     }
 
+    pub fn get(&self, hash: u64) -> Option<Arc<T>> {
+        self.0.lock().0.get(&hash)?.upgrade()
+    }
+
     /// Returns an earlier value with this hash if one is still in use, and otherwise `value`.
     pub fn intern(&self, hash: u64, value: Arc<T>) -> Arc<T> {
         let (values, last_length) = &mut *self.0.lock();

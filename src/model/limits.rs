@@ -70,6 +70,11 @@ impl Limits {
         self.memory() / 20
     }
 
+    /// How many services may be remembered after their last process. Each takes about 2 KiB.
+    pub fn ended_services(&self) -> usize {
+        (self.memory() / 128 / 2048).min(4096)
+    }
+
     /// Even a target that is not served takes memory, so there can only be this many.
     pub fn affordable_targets(&self) -> usize {
         self.memory_for_targets() / (16 << 10)

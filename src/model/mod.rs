@@ -9,6 +9,7 @@ mod field;
 mod interning;
 mod interval;
 mod labels;
+mod launch_digest;
 mod limits;
 pub mod names;
 mod problem;
@@ -39,6 +40,7 @@ pub use labels::{
     Label, LabelText, Labels, MAX_LABELS, label, published_labels, rename_to_exported,
     render_label, render_labels, render_published_labels,
 };
+pub use launch_digest::LaunchDigest;
 pub use limits::{Limits, MIN_MEMORY};
 pub use problem::{Problem, Reason};
 pub use row::{CounterId, Number, Row};

@@ -18,6 +18,8 @@ pub struct ReaderInfo {
     pub started: Option<f64>,
     /// The results of the operator's lookups that the region records.
     pub looked_up: Vec<(Lookup, String)>,
+    /// What the writer does not count, and which of its settings would change that.
+    pub notes: Vec<&'static str>,
 }
 
 /// It is made anew only when the layout of the region changes.

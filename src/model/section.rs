@@ -52,6 +52,17 @@ impl SeriesTable {
         self.entries.push((value as u32, self.labels.len() as u32));
     }
 
+    /// Makes a table of a few series, whose values are in the same order.
+    pub fn of_series<'a>(
+        series: impl IntoIterator<Item = (&'a Arc<Family>, &'a Labels)>,
+    ) -> Arc<Self> {
+        let mut table = Self::default();
+        for (index, (family, labels)) in series.into_iter().enumerate() {
+            table.push(family, LabelText(&render_labels(labels)), index, false);
+        }
+        table.intern()
+    }
+
     /// Returns an equal table that is in use already, or else this one.
     pub fn intern(mut self) -> Arc<Self> {
         self.groups.shrink_to_fit();
@@ -196,6 +207,15 @@ impl Values {
     }
 }
 
+impl FromIterator<Option<Value>> for Values {
+    fn from_iter<I: IntoIterator<Item = Option<Value>>>(items: I) -> Self {
+        let items = items.into_iter();
+        let mut values = Self::new(items.size_hint().0, 0.0);
+        items.for_each(|it| values.push(it));
+        values
+    }
+}
+
 /// The series of one reader, with their values in one snapshot.
 #[derive(Clone, Debug)]
 pub struct Section {
@@ -226,12 +246,9 @@ impl Section {
     pub fn of_samples<'a>(
         samples: impl IntoIterator<Item = (&'a Arc<Family>, Labels, Option<Value>)>,
     ) -> Self {
-        let (mut table, mut values) = (SeriesTable::default(), Values::default());
-        for (index, (family, labels, value)) in samples.into_iter().enumerate() {
-            table.push(family, LabelText(&render_labels(&labels)), index, false);
-            values.push(value);
-        }
-        Self::new(table.intern(), values)
+        let samples = Vec::from_iter(samples);
+        let table = SeriesTable::of_series(samples.iter().map(|it| (it.0, &it.1)));
+        Self::new(table, samples.into_iter().map(|it| it.2).collect())
     }
 
     /// The value of the series at `position`, which is in `group`.

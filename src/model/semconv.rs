@@ -1,7 +1,7 @@
 //! Describes a source's series for OTLP and the status page. The mapping is plain data, so that no
 //! output depends on a source.
 
-use super::Family;
+use super::{Family, LabelText};
 
 pub struct SemconvMapping {
     pub source: &'static str,
@@ -34,6 +34,11 @@ pub struct Translation {
     pub relabel: fn(&str, &str) -> Option<Attributes>,
     /// A boolean attribute that is added to every point.
     pub bool_attribute: Option<(&'static str, bool)>,
+    pub text_attribute: Option<(&'static str, &'static str)>,
+    /// Whether the series with these labels belongs to the instrument.
+    pub selects: fn(LabelText<'_>) -> bool,
+    /// Whether a gauge stays one, since a sum of its values would mean nothing.
+    pub stays_gauge: bool,
     /// A family whose series with the same labels is subtracted from this one.
     pub subtrahend: Option<&'static Family>,
     /// A family that holds the same total in more detail. If the target has it, this one is not pushed.
@@ -48,12 +53,25 @@ pub struct Instrument {
     pub description: &'static str,
 }
 
+impl Instrument {
+    pub const fn new(name: &'static str, unit: &'static str, description: &'static str) -> Self {
+        Self {
+            name,
+            unit,
+            description,
+        }
+    }
+}
+
 impl Translation {
     pub fn new(instrument: &'static Instrument) -> Self {
         Self {
             instrument,
             relabel: |_, _| None,
             bool_attribute: None,
+            text_attribute: None,
+            selects: |_| true,
+            stays_gauge: false,
             subtrahend: None,
             superseded_by: None,
         }

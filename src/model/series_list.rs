@@ -41,7 +41,7 @@ pub fn series_id(family: &Family, labels: LabelText<'_>) -> u64 {
     let mut hasher = keyed_hasher();
     (family.origin(), labels.unordered_hash()).hash(&mut hasher);
     hasher.write(family.name().as_bytes());
-    hasher.write(family.kind().suffix().as_bytes());
+    hasher.write(family.suffix().as_bytes());
     hasher.finish()
 }
 

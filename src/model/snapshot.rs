@@ -56,6 +56,8 @@ pub struct TargetSnapshot {
     pub read_time: Duration,
     /// The memory that the target is estimated to need, whether or not it gets it.
     pub memory_bytes: usize,
+    /// Whether one of its series' labels got the prefix `exported_` although the target has no such label.
+    pub has_needless_renames: bool,
 }
 
 impl TargetSnapshot {
@@ -79,8 +81,10 @@ impl TargetSnapshot {
 #[derive(Default)]
 pub struct Snapshot {
     pub targets: Vec<TargetSnapshot>,
-    /// The daemon's report on itself.
+    /// The series that outlive every target: the services', and the daemon's report on itself.
     pub own: Vec<Section>,
+    /// The services that are expected, and have no process.
+    pub missing_services: Vec<Arc<Identity>>,
     /// Reads of a region that have failed since the daemon started.
     pub read_failures: u64,
     pub matches: Matches,

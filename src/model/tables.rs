@@ -39,7 +39,7 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Tables<T> {
 
     fn visit_map<M: MapAccess<'de>>(self, _: M) -> Result<Vec<T>, M::Error> {
         Err(Error::custom(
-            "there can be several of these; write the heading in double brackets, as in [[rule]]",
+            "there can be several of these; write the heading in double brackets",
         ))
     }
 }

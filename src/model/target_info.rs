@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::{Labels, Problem, render_labels};
+use super::{Labels, LaunchDigest, Problem, render_labels};
 
 /// The pod, container and systemd unit of a process, as far as the host can tell.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -32,13 +32,16 @@ impl Placement {
     }
 }
 
-/// An option or environment variable that the operator asks for by its exact name. Nothing else
-/// from a process's options or environment can reach a label.
+/// Something about a process that the operator asks for exactly. Nothing else from a process's options
+/// or environment can reach a label.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Lookup {
     /// A property that is set on the command line as `-Dname=value`.
     Property(String),
     Variable(String),
+    WorkingDirectory,
+    /// Its result is empty, and is there if the process listens on this TCP port.
+    Port(u16),
 }
 
 /// The values of OpenTelemetry's `process.runtime.*` attributes.
@@ -53,6 +56,12 @@ pub struct RuntimeName {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TargetInfo {
     pub name: String,
+    /// With `labels.naming = "service"`, the name that replaces the program's, if one was found.
+    pub service_name: Option<String>,
+    /// Whether it is left out unless a table names it. That is so for a runtime's own tools, and for a process
+    /// whose only counters are in memory that we may not read.
+    pub is_optional: bool,
+    pub launch: LaunchDigest,
     /// The pid in the exporter's PID namespace.
     pub pid: Option<u32>,
     pub user: Option<String>,
@@ -80,10 +89,19 @@ pub struct TargetInfo {
     pub labels: Labels,
     /// What more could be read, and how. Unlike a problem, it is shown only to people.
     pub hint: Option<Box<Problem>>,
+    /// Why its name or a label may not be the one that the operator expects.
+    pub notes: Vec<&'static str>,
+}
+
+impl TargetInfo {
+    pub fn result_of(&self, lookup: &Lookup) -> Option<&str> {
+        let (_, result) = self.looked_up.iter().find(|(it, _)| it == lookup)?;
+        Some(result)
+    }
 }
 
 /// A target's unique ID and identifying labels, with its metadata.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Identity {
     /// Unique among the targets that are served, and the same after a restart of the process.
     pub id: String,

@@ -1,5 +1,6 @@
 //! Files that stay open only to save time, and so may take only a share of the descriptors.
 
+use std::fs::File;
 use std::ops::Deref;
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicUsize;
@@ -8,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::FdBudget;
 
 static KEPT: AtomicUsize = AtomicUsize::new(0);
+static PINNED: AtomicUsize = AtomicUsize::new(0);
 static BUDGET: LazyLock<usize> = LazyLock::new(|| FdBudget::now().cached_files());
 
 #[derive(Debug)]
@@ -36,5 +38,38 @@ impl<F> Deref for CachedFd<F> {
 impl<F> Drop for CachedFd<F> {
     fn drop(&mut self) {
         KEPT.fetch_sub(1, Relaxed);
+    }
+}
+
+/// A file that cannot simply be opened again. It counts among the cached files, so that the others are
+/// closed first when descriptors are short.
+#[derive(Debug)]
+pub struct PinnedFd(CachedFd<File>);
+
+impl PinnedFd {
+    /// How many more may be opened.
+    pub fn room() -> usize {
+        FdBudget::now()
+            .cached_files()
+            .saturating_sub(PINNED.load(Relaxed))
+    }
+
+    pub fn new(file: File) -> Self {
+        PINNED.fetch_add(1, Relaxed);
+        Self(CachedFd::new(file))
+    }
+}
+
+impl Deref for PinnedFd {
+    type Target = File;
+
+    fn deref(&self) -> &File {
+        &self.0
+    }
+}
+
+impl Drop for PinnedFd {
+    fn drop(&mut self) {
+        PINNED.fetch_sub(1, Relaxed);
     }
 }

@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Component, Path};
 
-use rustix::fs::{Dir, Mode, OFlags, ResolveFlags, StatVfs, openat, openat2};
+use rustix::fs::{Dir, FsWord, Mode, OFlags, ResolveFlags, StatVfs, fstatfs, openat, openat2};
 use rustix::io::Errno;
 
 use super::foreign_file::{ForeignFile, OpenError, READ_FLAGS};
@@ -37,6 +37,18 @@ impl Directory {
             }
             outcome => outcome,
         }
+    }
+
+    /// Opens a file that the kernel makes up, if it is on a file system of one of these types. Reading
+    /// such a file cannot hang.
+    pub fn open_kernel_file(&self, name: &str, types: &[FsWord]) -> Option<File> {
+        let is_kernels = |file: &OwnedFd| fstatfs(file).is_ok_and(|it| types.contains(&it.f_type));
+        // The first look opens nothing, since a device may be mounted in the file's place.
+        self.resolve(name.as_ref(), HANDLE_FLAGS)
+            .ok()
+            .filter(is_kernels)?;
+        let file = self.resolve(name.as_ref(), READ_FLAGS).ok();
+        file.filter(is_kernels).map(File::from)
     }
 
     /// Describes a link itself, not what it points to.

@@ -10,7 +10,7 @@ pub mod panics;
 pub mod thread_pool;
 
 pub use blocking_call::BlockingCall;
-pub use cached_fd::CachedFd;
+pub use cached_fd::{CachedFd, PinnedFd};
 pub use directory::Directory;
 pub use fd_budget::FdBudget;
 pub use foreign_file::{FileId, ForeignFile, OpenError, REMOTE_TIMEOUT};

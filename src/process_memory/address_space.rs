@@ -3,6 +3,8 @@
 use std::fmt;
 use std::ops::Add;
 
+use crate::model::{Problem, Reason};
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Address(pub u64);
 
@@ -27,6 +29,9 @@ impl Add<u64> for Address {
         Self(self.0.wrapping_add(offset))
     }
 }
+
+/// Stands for the process's executable where a library's file name is asked for.
+pub const EXECUTABLE: &str = "";
 
 /// A process's memory, or a stand-in for it in tests.
 pub trait AddressSpace: Send + Sync {
@@ -70,6 +75,23 @@ impl Fault {
     /// Whether any further read in the same piece of work would fail as well.
     pub fn is_final(self) -> bool {
         matches!(self, Self::Ended | Self::TooLong)
+    }
+
+    /// `what` is the part of the runtime whose series are lost. `remedy` is for a fault that does not pass by itself.
+    pub fn into_problem(self, what: &str, remedy: &'static str) -> Problem {
+        let reason = match self {
+            Self::Collecting | Self::Unsteady => {
+                return Problem::new(
+                    Reason::Collecting,
+                    "some series are withheld, since their objects moved or changed while they were read",
+                    "nothing to do, unless it lasts: then look for long or constant garbage collections",
+                );
+            }
+            Self::Missing(_) => Reason::UnknownVersion,
+            Self::TooLong => Reason::TooLarge,
+            _ => Reason::Unstable,
+        };
+        Problem::new(reason, format!("cannot read {what}: {self}"), remedy)
     }
 }
 

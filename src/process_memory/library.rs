@@ -17,9 +17,24 @@ pub struct Library {
     pub range: Range<Address>,
     /// Its static variables that start as zero, known as `.bss`.
     pub zeroed_statics: Range<Address>,
+    /// The parts that are loaded from its file.
+    pub segments: Vec<Segment>,
     pub is_x86_64: bool,
     pub is_arm64: bool,
     dynamic_section: Address,
+}
+
+pub struct Segment {
+    pub range: Range<Address>,
+    pub is_writable: bool,
+    pub is_executable: bool,
+}
+
+pub struct Export {
+    /// What follows the prefix that was asked for.
+    pub name: String,
+    pub address: Address,
+    pub size: u64,
 }
 
 impl Library {
@@ -32,6 +47,7 @@ impl Library {
         let mut library = Self {
             range: base..base,
             zeroed_statics: base..base,
+            segments: Vec::new(),
             is_x86_64: header.e_machine(LE) == elf::EM_X86_64,
             is_arm64: header.e_machine(LE) == elf::EM_AARCH64,
             dynamic_section: Address(0),
@@ -46,6 +62,11 @@ impl Library {
                 library.dynamic_section = start;
             } else if segment.p_type(LE) == elf::PT_LOAD {
                 library.range.end = library.range.end.max(zeroed.end);
+                library.segments.push(Segment {
+                    range: start..zeroed.start,
+                    is_writable: segment.p_flags(LE).contains(elf::PF_W),
+                    is_executable: segment.p_flags(LE).contains(elf::PF_X),
+                });
                 if !zeroed.is_empty() {
                     library.zeroed_statics = zeroed;
                 }
@@ -54,12 +75,8 @@ impl Library {
         Ok(library)
     }
 
-    /// Lists the exported symbols whose names start with `prefix`, each with the rest of its name.
-    pub fn exports(
-        &self,
-        memory: &MemoryView<'_>,
-        prefix: &str,
-    ) -> Result<Vec<(String, Address)>, Fault> {
+    /// Lists the exported symbols whose names start with `prefix`.
+    pub fn exports(&self, memory: &MemoryView<'_>, prefix: &str) -> Result<Vec<Export>, Fault> {
         let [mut symbols, mut names, mut hash, mut gnu_hash] = [Address(0); 4];
         for index in 0..MAX_DYNAMIC_ENTRIES {
             let size = size_of::<Dyn64<LE>>() as u64;
@@ -93,8 +110,11 @@ impl Library {
             let symbol: Sym64<LE> = memory.structure(symbols.item(index.into(), size))?;
             let name = names + u64::from(symbol.st_name(LE));
             if !symbol.is_undefined(LE) && memory.bytes(name, prefix.len())? == prefix.as_bytes() {
-                let rest = memory.name(name + prefix.len() as u64)?;
-                exports.push((rest, self.range.start + symbol.st_value(LE)));
+                exports.push(Export {
+                    name: memory.name(name + prefix.len() as u64)?,
+                    address: self.range.start + symbol.st_value(LE),
+                    size: symbol.st_size(LE),
+                });
             }
         }
         Ok(exports)

@@ -3,34 +3,29 @@
 //! The descriptor is tied to the address space that it was opened on. After an exit or an `exec` it gives
 //! end-of-file, and never the bytes of another program.
 
-use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Address, AddressSpace, Fault, private_symbols};
+use super::private_symbols::SymbolTable;
+use super::{Address, AddressSpace, EXECUTABLE, Fault, private_symbols};
 use crate::model::{Problem, Reason};
 use crate::os::thread_pool::{self, Queue};
-use crate::os::{CachedFd, FdBudget, ForeignFile, OpenError, REMOTE_TIMEOUT};
+use crate::os::{ForeignFile, OpenError, PinnedFd, REMOTE_TIMEOUT};
 use crate::procfs::{Credentials, MappedFile, Program};
-
-static OPEN: AtomicUsize = AtomicUsize::new(0);
 
 pub struct ProcessMemory {
     pub program: Arc<Program>,
     /// Where on the thread pool its reads must run.
     pub queue: Queue,
     credentials: Credentials,
-    /// It counts among the cached files, so that the others are closed first when descriptors are short.
-    file: CachedFd<File>,
+    file: PinnedFd,
 }
 
 impl ProcessMemory {
     /// This can block, as a read can.
     pub fn open(program: &Arc<Program>, credentials: Credentials) -> Result<Self, Problem> {
-        if OPEN.load(Relaxed) >= FdBudget::now().cached_files() {
+        if PinnedFd::room() == 0 {
             return Err(Problem::new(
                 Reason::TooLarge,
                 "the exporter has no descriptor to spare for the process's memory",
@@ -44,18 +39,19 @@ impl ProcessMemory {
                 io::ErrorKind::PermissionDenied => credentials.memory_denial(),
                 _ => OpenError::Io(error).into_problem("the process's memory"),
             })?;
-        OPEN.fetch_add(1, Relaxed);
         Ok(Self {
             program: Arc::clone(program),
             queue: program.process.queue(),
             credentials,
-            file: CachedFd::new(file),
+            file: PinnedFd::new(file),
         })
     }
 
     /// The mappings are read after the memory was opened, so they are not those of an earlier program.
     fn library(&self, file_name: &str) -> Result<MappedFile, Fault> {
-        match self.program.process.library(file_name) {
+        let process = &self.program.process;
+        let executable = (file_name == EXECUTABLE).then(|| process.command_line("").executable);
+        match process.library(executable.as_deref().unwrap_or(file_name)) {
             Ok(Some(library)) => Ok(library),
             Ok(None) => Err(Fault::Invalid("the runtime's library")),
             Err(_) => Err(Fault::Unreadable),
@@ -97,17 +93,9 @@ impl AddressSpace for ProcessMemory {
             let (device, uid) = (library.id.device, self.credentials.uid);
             let _permit = thread_pool::enter(Queue::FileSystem { device, uid }, REMOTE_TIMEOUT)?;
             let file = self.open_file(&library)?;
-            private_symbols::find(
-                &|buffer, at| file.as_file().read_exact_at(buffer, at).ok(),
-                names,
-            )
+            let read_at = |buffer: &mut [u8], at| file.as_file().read_exact_at(buffer, at).ok();
+            private_symbols::find(&read_at, SymbolTable::All, names)
         };
         find().unwrap_or_else(|| vec![None; names.len()])
-    }
-}
-
-impl Drop for ProcessMemory {
-    fn drop(&mut self) {
-        OPEN.fetch_sub(1, Relaxed);
     }
 }

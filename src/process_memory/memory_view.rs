@@ -109,7 +109,7 @@ impl<'a> MemoryView<'a> {
         }
     }
 
-    fn fill(&self, mut address: Address, mut buffer: &mut [u8]) -> Result<(), Fault> {
+    pub fn fill(&self, mut address: Address, mut buffer: &mut [u8]) -> Result<(), Fault> {
         while !buffer.is_empty() {
             let length = self.with_block(address, |bytes| {
                 let length = bytes.len().min(buffer.len());

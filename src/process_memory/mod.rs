@@ -9,14 +9,16 @@
 
 mod address_space;
 mod cpu_budget;
+mod executable;
 mod library;
 mod memory_file;
 mod memory_view;
 mod private_symbols;
 
-pub use address_space::{Address, AddressSpace, Fault, check};
+pub use address_space::{Address, AddressSpace, EXECUTABLE, Fault, check};
 pub use cpu_budget::CpuBudget;
-pub use library::Library;
+pub use executable::{TextPattern, executable_exports, find_in_executable, is_64_bit};
+pub use library::{Export, Library};
 pub use memory_file::ProcessMemory;
 pub use memory_view::MemoryView;
 #[cfg(any(test, fuzzing))]

@@ -1,4 +1,4 @@
-//! Looks up symbols that a library does not export, in the `.symtab` of its file.
+//! Looks up symbols in the file of a library. Those that it does not export are only there, in `.symtab`.
 //!
 //! That table and its names take megabytes, so they are searched a piece at a time.
 
@@ -15,14 +15,22 @@ const PIECE: u64 = 2048 * size_of::<Sym64<LE>>() as u64;
 /// Fills a buffer from an offset of the file.
 pub type ReadAt<'a> = &'a dyn Fn(&mut [u8], u64) -> Option<()>;
 
+#[derive(Clone, Copy)]
+pub enum SymbolTable {
+    All,
+    Exported,
+}
+
 /// Returns the value of each symbol, or `None` if the file has no such table.
-pub fn find(read_at: ReadAt<'_>, names: &[&str]) -> Option<Vec<Option<u64>>> {
+pub fn find(read_at: ReadAt<'_>, table: SymbolTable, names: &[&str]) -> Option<Vec<Option<u64>>> {
     let header: FileHeader64<LE> = *read_items(read_at, 0, 1)?.first()?;
     let count = header.e_shnum(LE).min(MAX_SECTIONS);
     let sections: Vec<SectionHeader64<LE>> = read_items(read_at, header.e_shoff(LE), count.into())?;
-    let symbols = sections
-        .iter()
-        .find(|it| it.sh_type(LE) == elf::SHT_SYMTAB)?;
+    let wanted = match table {
+        SymbolTable::All => elf::SHT_SYMTAB,
+        SymbolTable::Exported => elf::SHT_DYNSYM,
+    };
+    let symbols = sections.iter().find(|it| it.sh_type(LE) == wanted)?;
     let strings = sections.get(symbols.sh_link(LE) as usize)?;
 
     // A name can also be the end of a longer one, so it may be found at several offsets.
@@ -54,7 +62,7 @@ pub fn find_in(file: &[u8], names: &[&str]) -> Option<Vec<Option<u64>>> {
         buffer.copy_from_slice(file.get(at as usize..)?.get(..buffer.len())?);
         Some(())
     };
-    find(&read_at, names)
+    find(&read_at, SymbolTable::All, names)
 }
 
 fn read_items<T: Pod>(read_at: ReadAt<'_>, offset: u64, count: usize) -> Option<Vec<T>> {

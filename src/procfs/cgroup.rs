@@ -1,151 +1,111 @@
-//! `/proc/<pid>/cgroup`: the container, pod or systemd service that a process is in.
+//! Finds the directories of a process's cgroup: one in version 2, and one for each controller in version 1.
+//!
+//! The path in `/proc/<pid>/cgroup` depends on our cgroup namespace, and what is mounted on our
+//! container. So each place where the directory may be is tried, and it must list the process.
 
-use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::Process;
-use crate::model::Placement;
+use rustix::fs::{CWD, FsWord};
 
-const SHORT_ID_LENGTH: usize = 12;
+use super::cgroup_directory::CgroupDirectory;
+use super::{Process, Root};
+use crate::model::{Interner, keyed_hash};
+use crate::os::{Directory, FileId};
 
-impl Process {
-    /// With the path of its cgroup in each hierarchy.
-    pub fn placement(&self) -> (Placement, Vec<String>) {
-        let cgroups = self.read_text("cgroup").unwrap_or_default();
-        let distinct: BTreeSet<_> = paths(&cgroups).collect();
-        (
-            parse(&cgroups),
-            distinct.into_iter().map(Into::into).collect(),
-        )
+const MOUNT: &str = "/sys/fs/cgroup";
+/// The types that `statfs` gives for version 1 and version 2.
+const FILE_SYSTEMS: [FsWord; 2] = [0x0027_e0eb, 0x6367_7270];
+const CONTROLLERS: [&str; 3] = ["memory", "cpu", "freezer"];
+const MAX_DEPTH: usize = 16;
+const MAX_LISTING: u64 = 1 << 20;
+
+static DIRECTORIES: Interner<CgroupDirectory> = Interner::new();
+
+/// The root cgroup has no directories here, since it has no limits and stands for the whole host.
+#[derive(Clone, Debug, Default)]
+pub struct Cgroup {
+    /// A hash of the `/proc/<pid>/cgroup` that it was found by.
+    membership: u64,
+    /// Whether the process's own mounts were searched too.
+    is_final: bool,
+    pub directories: Vec<Arc<CgroupDirectory>>,
+}
+
+impl Cgroup {
+    /// Returns `None` if the process has not moved, and no more can be found than before.
+    pub(super) fn locate_again(&self, process: &Process, root: Option<&Root>) -> Option<Self> {
+        let text = process.read_text("cgroup").ok()?;
+        let membership = keyed_hash(&text);
+        if membership == self.membership && (self.is_final || root.is_none()) {
+            return None;
+        }
+        let find = |line: &str| {
+            let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+            let mounts = mount_names(controllers);
+            let in_mount = |mount: Directory| find_in_mount(&mount, path, process.pid());
+            let in_ours = |mount: &PathBuf| in_mount(Directory::open_at(CWD, mount).ok()?);
+            let in_its = |mount: &PathBuf| in_mount(root?.directory.subdirectory(mount).ok()?);
+            let mut its_mounts = mounts.iter().filter(|_| path != "/");
+            mounts
+                .iter()
+                .find_map(in_ours)
+                .or_else(|| its_mounts.find_map(in_its))
+        };
+        Some(Self {
+            membership,
+            is_final: root.is_some(),
+            directories: text.lines().filter_map(find).collect(),
+        })
+    }
+
+    pub fn is_frozen(&self) -> bool {
+        self.directories.iter().any(|it| it.is_frozen())
     }
 }
 
-fn paths(cgroups: &str) -> impl DoubleEndedIterator<Item = &str> {
-    cgroups
-        .lines()
-        .filter_map(|line| line.splitn(3, ':').nth(2))
-}
-
-pub(super) fn parse(cgroups: &str) -> Placement {
-    // Innermost first, and the unified hierarchy, which comes last, before the others.
-    let groups = || paths(cgroups).flat_map(|path| path.split(['/', ':'])).rev();
-    let container_id = groups().find_map(container_id);
-    let short_id = container_id.map(|id| &id[..SHORT_ID_LENGTH]);
-    let is_service = |group: &&str| group.ends_with(".service") && !group.starts_with("user@");
-    // Above a container, the service is the container engine's.
-    let unit = paths(cgroups).rev().find_map(|path| {
-        let is_container =
-            |group: &str| self::container_id(group).is_some() || group.starts_with("lxc.payload");
-        let mut inside = path.rsplit(['/', ':']).take_while(|it| !is_container(it));
-        inside
-            .find(is_service)
-            .filter(|_| container_id.is_none_or(|id| path.contains(id)))
-    });
-    Placement {
-        pod_uid: groups().find_map(pod_uid),
-        container: short_id
-            .or_else(|| paths(cgroups).rev().find_map(lxc_name))
-            .map(Into::into),
-        container_id: container_id.map(Into::into),
-        unit: unit.map(Into::into),
-        ..Placement::default()
-    }
-}
-
-/// `lxc.payload.<name>`, or before LXC 4 and in Proxmox, `lxc.payload/<name>` and `lxc/<name>`.
-fn lxc_name(path: &str) -> Option<&str> {
-    let mut tails = ["/lxc.payload.", "/lxc.payload/", "/lxc/"]
+/// Where a hierarchy with these controllers may be mounted. One that we do not read has no place.
+fn mount_names(controllers: &str) -> Vec<PathBuf> {
+    let reversed = Vec::from_iter(controllers.rsplit(',')).join(",");
+    let mut names = match controllers.split(',').find(|it| CONTROLLERS.contains(it)) {
+        _ if controllers.is_empty() => vec!["", "unified"],
+        Some(controller) => vec![controllers, &reversed, controller],
+        None => Vec::new(),
+    };
+    names.dedup();
+    names
         .into_iter()
-        .filter_map(|it| path.rsplit_once(it));
-    tails
-        .next()?
-        .1
-        .split('/')
-        .next()
-        .filter(|name| !name.is_empty())
+        .map(|it| Path::new(MOUNT).join(it))
+        .collect()
 }
 
-/// `<id>`, or `<engine>-<id>.scope`.
-fn container_id(group: &str) -> Option<&str> {
-    let name = group.strip_suffix(".scope").unwrap_or(group);
-    let id = name.rsplit('-').next()?;
-    (id.len() == 64 && is_hex(id) && !name.contains("conmon")).then_some(id)
-}
-
-/// `pod<uid>`, or `kubepods-<class>-pod<uid with underscores>.slice`.
-fn pod_uid(group: &str) -> Option<String> {
-    let (_, uid) = group.trim_end_matches(".slice").rsplit_once("pod")?;
-    let uid = uid.replace('_', "-");
-    let digits = uid.replace('-', "");
-    (digits.len() == 32 && is_hex(&digits)).then_some(uid)
-}
-
-fn is_hex(text: &str) -> bool {
-    text.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const ID: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
-    const UID: &str = "aaaaaaaa-bbbb-cccc-dddd-eeeeeeeeeeee";
-
-    #[test]
-    fn each_engine_gives_its_container_and_pod() {
-        let slice = format!("kubepods-burstable-pod{}.slice", UID.replace('-', "_"));
-        for (cgroups, pod_uid) in [
-            (format!("4:memory:/docker/{ID}\n0::/"), None),
-            (format!("0::/system.slice/docker-{ID}.scope"), None),
-            (
-                format!("0::/machine.slice/libpod-{ID}.scope/container"),
-                None,
-            ),
-            (format!("0::/../cri-containerd-{ID}.scope"), None),
-            (
-                format!("3:cpu:/kubepods/besteffort/pod{UID}/{ID}"),
-                Some(UID),
-            ),
-            (
-                format!("0::/kubepods.slice/{slice}/crio-{ID}.scope"),
-                Some(UID),
-            ),
-            (
-                format!("0::/containerd.service/{slice}:cri-containerd:{ID}"),
-                Some(UID),
-            ),
-        ] {
-            let placement = parse(&cgroups);
-            assert_eq!(placement.container_id.as_deref(), Some(ID), "{cgroups}");
-            assert_eq!(placement.container.as_deref(), Some("0123456789ab"));
-            assert_eq!(placement.pod_uid.as_deref(), pod_uid, "{cgroups}");
-            assert_eq!(placement.unit, None, "{cgroups}");
+/// The mount may begin at any of the cgroup's ancestors, so each ending of its path is tried.
+fn find_in_mount(mount: &Directory, path: &str, pid: u32) -> Option<Arc<CgroupDirectory>> {
+    let names = Vec::from_iter(
+        path.split('/')
+            .filter(|it| !matches!(*it, "" | ".."))
+            .take(MAX_DEPTH),
+    );
+    (0..=names.len()).find_map(|skipped| {
+        let ending = Path::new(".").join(names[skipped..].join("/"));
+        let directory = mount.subdirectory(&ending).ok()?;
+        let open = |name: &str| directory.open_kernel_file(name, &FILE_SYSTEMS);
+        let listing = open("cgroup.procs")?;
+        // Another process with this path has been found in this directory, which saves reading the list.
+        let key = keyed_hash((FileId::from(&listing.metadata().ok()?), path));
+        if let Some(known) = DIRECTORIES.get(key) {
+            return Some(known);
         }
-    }
-
-    #[test]
-    fn an_lxc_container_has_its_name_and_its_own_services() {
-        for path in ["/lxc.payload.web", "/lxc.payload/web", "/lxc/web/ns"] {
-            let placement = parse(&format!("0::{path}/system.slice/app.service"));
-            assert_eq!(
-                [placement.container, placement.unit],
-                ["web", "app.service"].map(|it| Some(it.into()))
-            );
+        let is_root = open("cgroup.events").is_none()
+            && (open("release_agent").is_some() || open("tasks").is_none());
+        let pid = pid.to_string();
+        let mut pids = BufReader::new(listing.take(MAX_LISTING))
+            .lines()
+            .map_while(Result::ok);
+        if is_root || !pids.any(|it| it == pid) {
+            return None;
         }
-        assert_eq!(parse("0::/lxc.monitor.web").container, None);
-    }
-
-    #[test]
-    fn only_a_service_is_a_unit() {
-        let unit = |cgroups| parse(cgroups).unit;
-        assert_eq!(
-            unit("0::/system.slice/kafka.service").unwrap(),
-            "kafka.service"
-        );
-        assert_eq!(
-            unit("0::/user@1.service/app.slice/a.service").unwrap(),
-            "a.service"
-        );
-        assert_eq!(unit("0::/user@1.service/app.slice/terminal-7.scope"), None);
-        assert_eq!(unit("0::/user.slice/session-3.scope"), None);
-    }
+        Some(DIRECTORIES.intern(key, Arc::new(CgroupDirectory::open(open)?)))
+    })
 }

@@ -30,14 +30,30 @@ impl CommandLine {
     }
 }
 
+pub struct Environment(pub(super) String);
+
+impl Environment {
+    /// Each is `NAME=value`.
+    pub fn entries(&self) -> impl Iterator<Item = &str> {
+        self.0.split('\0').filter(|it| it.contains('='))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.entries()
+            .find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='))
+    }
+
+    /// A program that sets a long title takes the memory of its variables for it, and blanks the rest.
+    pub fn is_overwritten(&self) -> bool {
+        self.0.ends_with("\0\0") || (!self.0.is_empty() && self.entries().next().is_none())
+    }
+}
+
 impl Process {
     /// `command` is the name from `stat`, used where the executable is hidden from us.
     pub fn command_line(&self, command: &str) -> CommandLine {
         // Not `argv[0]`: programs overwrite it with titles, and put arguments in those.
-        let path = self
-            .read_link("exe")
-            .ok()
-            .map(|path| PathBuf::from(path.to_string_lossy().trim_end_matches(" (deleted)")));
+        let path = self.path_in_link("exe").ok();
         let executable = path.as_ref().and_then(|path| path.file_name()?.to_str());
         let line = self.read_text("cmdline").unwrap_or_default();
         CommandLine::parse(&line, executable.unwrap_or(command).to_owned(), path)
@@ -49,11 +65,8 @@ impl Process {
         Some(line.split('\0').next()?.rsplit('/').next()?.to_owned())
     }
 
-    /// The value that a variable had when the process started.
-    pub fn environment_variable(&self, name: &str) -> Option<String> {
-        let environment = self.read_text("environ").ok()?;
-        let mut entries = environment.split('\0');
-        let value = entries.find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='))?;
-        Some(value.to_owned())
+    /// The variables that the process was started with. They are empty if they are closed to us.
+    pub fn environment(&self) -> Environment {
+        Environment(self.read_text("environ").unwrap_or_default())
     }
 }

@@ -10,11 +10,15 @@ use rustix::thread::{CapabilitySet, capabilities};
 use super::process::{Process, malformed};
 use crate::model::{Problem, Reason};
 
+const MAX_GROUPS: usize = 16;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Credentials {
     /// The effective uid, in the exporter's user namespace.
     pub uid: u32,
     pub gid: u32,
+    /// Its first supplementary groups, such as Kubernetes's `fsGroup`, and then copies of `gid`.
+    groups: [u32; MAX_GROUPS],
     /// The pid as the process itself sees it.
     pub inner_pid: u32,
 }
@@ -26,9 +30,15 @@ impl Credentials {
             Some(line.split_whitespace())
         };
         let inner_pid = field("NSpid:").and_then(|mut pids| pids.next_back()?.parse().ok());
+        let gid = field("Gid:")?.nth(1)?.parse().ok()?;
+        let mut groups = field("Groups:")
+            .into_iter()
+            .flatten()
+            .filter_map(|it| it.parse().ok());
         Some(Self {
             uid: field("Uid:")?.nth(1)?.parse().ok()?,
-            gid: field("Gid:")?.nth(1)?.parse().ok()?,
+            gid,
+            groups: std::array::from_fn(|_| groups.next().unwrap_or(gid)),
             inner_pid: inner_pid.unwrap_or(pid),
         })
     }
@@ -37,7 +47,7 @@ impl Credentials {
     pub fn permits(&self, metadata: &Metadata, wanted: u32) -> bool {
         let shift = if metadata.uid() == self.uid {
             6
-        } else if metadata.gid() == self.gid {
+        } else if metadata.gid() == self.gid || self.groups.contains(&metadata.gid()) {
             3
         } else {
             0
@@ -126,6 +136,25 @@ pub(super) fn translate(uid_map: &str, uid: u32) -> u32 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_supplementary_group_grants_what_the_mode_gives_the_group() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        rustix::fs::fchmod(&file, rustix::fs::Mode::from(0o660)).unwrap();
+        let metadata = file.as_file().metadata().unwrap();
+        for (groups, is_permitted) in [
+            (format!("7 {} ", metadata.gid()), true),
+            ("77777 ".into(), false),
+        ] {
+            let status = format!("Uid:\t55555\t55555\nGid:\t55555\t55555\nGroups:\t{groups}\n");
+            assert_eq!(
+                Credentials::parse(&status, 1)
+                    .unwrap()
+                    .permits(&metadata, 0o4),
+                is_permitted
+            );
+        }
+    }
 
     #[test]
     fn yama_is_blamed_only_where_it_refuses() {

@@ -9,6 +9,8 @@ use std::time::Duration;
 use rustix::event::{EventfdFlags, Timespec, epoll, eventfd};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
+use super::Program;
+
 /// Marks a wake-up among the events. No process has this pid.
 const WOKEN: u32 = 0;
 
@@ -26,11 +28,6 @@ impl Waker {
         // It fails only if so many wake-ups are pending that one more is of no matter.
         let _ = rustix::io::write(&self.0, &1_u64.to_ne_bytes());
     }
-}
-
-/// Dropping it ends the watch.
-pub struct ExitWatch {
-    _pidfd: OwnedFd,
 }
 
 impl ExitWatcher {
@@ -52,13 +49,23 @@ impl ExitWatcher {
         self.waker.clone()
     }
 
-    /// Returns `None` before Linux 5.3, where the exit shows in the next listing instead.
-    pub fn watch(&self, pid: u32) -> Option<ExitWatch> {
-        let pidfd = pidfd_open(Pid::from_raw(pid.try_into().ok()?)?, PidfdFlags::empty()).ok()?;
-        let data = epoll::EventData::new_u64(pid.into());
-        let events = epoll::EventFlags::IN | epoll::EventFlags::ONESHOT;
-        epoll::add(&self.epoll, &pidfd, data, events).ok()?;
-        Some(ExitWatch { _pidfd: pidfd })
+    /// The watch lasts as long as `program`. Before Linux 5.3 there is none, and the exit shows in the
+    /// next listing instead.
+    pub fn watch(&self, program: &Program) {
+        let pid = program.process.pid();
+        let open = || {
+            let pidfd =
+                pidfd_open(Pid::from_raw(pid.try_into().ok()?)?, PidfdFlags::empty()).ok()?;
+            let data = epoll::EventData::new_u64(pid.into());
+            let events = epoll::EventFlags::IN | epoll::EventFlags::ONESHOT;
+            epoll::add(&self.epoll, &pidfd, data, events).ok()?;
+            Some(pidfd)
+        };
+        if program.pidfd.get().is_none()
+            && let Some(pidfd) = open()
+        {
+            program.pidfd.get_or_init(|| pidfd);
+        }
     }
 
     /// Returns the pids that exited, or none after `timeout`, a signal or a wake-up.

@@ -16,3 +16,8 @@ pub fn host_name() -> String {
 pub fn boot_id() -> String {
     std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_else(|_| host_name())
 }
+
+/// The inode of our pid namespace, or 0 if it is unknown.
+pub fn own_pid_namespace() -> u64 {
+    rustix::fs::stat("/proc/self/ns/pid").map_or(0, |it| it.st_ino)
+}

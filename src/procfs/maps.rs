@@ -30,14 +30,23 @@ impl MappedFile {
         file.id() == self.id || id_in_maps(file) == Some(self.id)
     }
 
+    pub fn length(&self) -> u64 {
+        self.end - self.start
+    }
+
     fn link(&self) -> String {
         format!("map_files/{:x}-{:x}", self.start, self.end)
     }
 }
 
+/// Whether this is what `maps` calls shared memory that has no file.
+pub fn is_anonymous(path: &Path) -> bool {
+    path == Path::new("/dev/zero") || path == Path::new("/anon_hugepage")
+}
+
 #[derive(Debug, Default)]
 pub struct Maps {
-    /// The files that are mapped shared and writable.
+    /// The files that are mapped shared and writable, and the anonymous memory that is shared.
     pub shared: Vec<MappedFile>,
     /// The file names of the executable and its libraries, and of the rare data that is mapped like them.
     pub code: BTreeSet<String>,
@@ -52,7 +61,9 @@ impl Process {
         let mut maps = Maps::default();
         self.each_mapped_file(|line| {
             let path = Path::new(OsStr::from_bytes(line.path));
-            if line.permissions == "rw-s" || line.permissions == "rwxs" {
+            if matches!(line.permissions, "rw-s" | "rwxs")
+                || (line.permissions == "r--s" && is_anonymous(path))
+            {
                 let is_new = maps.shared.last().is_none_or(|last| last.id != line.id);
                 if is_new && maps.shared.len() < MAX_SHARED && wanted(path) {
                     maps.shared.push(line.into_mapped_file());
@@ -93,6 +104,10 @@ impl Process {
     /// Reaches a file that has lost its name. Needs CAP_CHECKPOINT_RESTORE or CAP_SYS_ADMIN.
     pub fn open_mapped(&self, file: &MappedFile) -> Result<ForeignFile, OpenError> {
         ForeignFile::reopen(&self.open_with(&file.link(), OFlags::PATH)?)
+    }
+
+    pub fn open_executable(&self) -> Result<ForeignFile, OpenError> {
+        ForeignFile::reopen(&self.open_with("exe", OFlags::PATH)?)
     }
 
     fn each_mapped_file(&self, mut visit: impl FnMut(Line<'_>)) -> io::Result<()> {

@@ -1,6 +1,7 @@
 //! What procfs tells about a process. Nothing here knows a runtime or a format.
 
 mod cgroup;
+mod cgroup_directory;
 mod command_line;
 mod cpu_clock;
 mod credentials;
@@ -9,29 +10,35 @@ mod host;
 mod kubelet;
 mod maps;
 mod memory_limit;
+mod placement;
 mod process;
 mod process_table;
 mod program;
 mod root;
+mod sockets;
 mod stat;
 #[cfg(test)]
 pub mod testing;
+mod thread_times;
 mod threads;
 mod time_namespace;
 mod usage;
 
-pub use command_line::CommandLine;
+pub use cgroup::Cgroup;
+pub use cgroup_directory::{CgroupReporter, CgroupUsage};
+pub use command_line::{CommandLine, Environment};
 pub use credentials::Credentials;
-pub use exits::{ExitWatch, ExitWatcher, Waker};
-pub use host::{boot_id, host_name, sees_whole_host};
+pub use exits::{ExitWatcher, Waker};
+pub use host::{boot_id, host_name, own_pid_namespace, sees_whole_host};
 pub use kubelet::KubeletLogs;
-pub use maps::{MappedFile, Maps};
+pub use maps::{MappedFile, Maps, is_anonymous};
 pub use memory_limit::own_memory_limit;
 pub use process::{Process, is_gone};
 pub use process_table::Procfs;
-pub use program::Program;
+pub use program::{Exit, GroupsOfThreads, Program};
 pub use root::Root;
 pub use stat::Stat;
+pub use thread_times::ThreadTime;
 pub use threads::{Threads, TooManyThreads};
 pub use usage::{Usage, UsageMeter};
 
@@ -41,7 +48,10 @@ pub fn parse_as_every_file(bytes: &[u8]) -> CommandLine {
     Stat::parse(bytes).map(|stat| stat.started());
     Credentials::parse(&text, 1);
     credentials::translate(&text, 1000);
-    cgroup::parse(&text);
+    placement::parse(&text);
+    sockets::parse_listener(&text);
+    Environment(text.to_string()).is_overwritten();
+    cgroup_directory::value_of(&text, "oom_kill");
     time_namespace::parse_monotonic_offset(&text);
     maps::Line::parse(bytes);
     threads::name_if_runnable(bytes);

@@ -95,6 +95,15 @@ impl Process {
         Ok(OsString::from_vec(target.into_bytes()).into())
     }
 
+    /// The path of a link such as `exe` or `cwd`, also if the file has been deleted.
+    pub(super) fn path_in_link(&self, name: &str) -> io::Result<PathBuf> {
+        Ok(self
+            .read_link(name)?
+            .to_string_lossy()
+            .trim_end_matches(" (deleted)")
+            .into())
+    }
+
     /// The ids of the oldest `limit` threads.
     pub(super) fn thread_ids(&self, limit: usize) -> io::Result<Vec<u32>> {
         let mut ids = Vec::new();

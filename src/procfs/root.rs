@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::{Credentials, Process};
-use crate::os::Directory;
+use crate::os::{Directory, ForeignFile};
 
 /// This is enough for a passwd file or a file of options.
 const TEXT_LIMIT: usize = 1 << 20;
@@ -23,7 +23,7 @@ impl Process {
         Ok(Root {
             directory: Directory::open_at(&self.directory, &*self.path_of("root"))?,
             prefix: self.read_link("root")?,
-            working_directory: self.read_link("cwd").unwrap_or_default(),
+            working_directory: self.path_in_link("cwd").unwrap_or_default(),
             owner,
         })
     }
@@ -35,9 +35,13 @@ impl Root {
         Path::new("/").join(shown.strip_prefix(&self.prefix).unwrap_or(shown))
     }
 
-    /// Reads a small file, but only if its mode lets the process read it too.
-    pub fn read_text(&self, path: &Path) -> Option<String> {
-        let path = self.inner_path(&self.working_directory).join(path);
+    pub fn working_directory(&self) -> PathBuf {
+        self.inner_path(&self.working_directory)
+    }
+
+    /// Opens a file, but only if its mode lets the process read it too.
+    pub fn open_file(&self, path: &Path) -> Option<ForeignFile> {
+        let path = self.working_directory().join(path);
         let searchable = |parent| {
             let metadata = self.directory.metadata(parent);
             metadata.is_ok_and(|metadata| self.permits(&metadata, 0o1))
@@ -46,11 +50,18 @@ impl Root {
             return None;
         }
         let file = self.directory.open_file(&path).ok()?;
-        let length = usize::try_from(file.metadata().len()).ok()?;
-        if length > TEXT_LIMIT || !self.permits(file.metadata(), 0o4) {
-            return None;
-        }
-        Some(String::from_utf8_lossy(&file.copy(length).ok()?).into_owned())
+        self.permits(file.metadata(), 0o4).then_some(file)
+    }
+
+    /// Reads a small file as `open_file` allows, and returns its metadata too.
+    pub fn read_text(&self, path: &Path) -> Option<(String, Metadata)> {
+        let file = self.open_file(path)?;
+        let length = usize::try_from(file.metadata().len()).ok();
+        let bytes = file.copy(length.filter(|&it| it <= TEXT_LIMIT)?).ok()?;
+        Some((
+            String::from_utf8_lossy(&bytes).into_owned(),
+            file.metadata().clone(),
+        ))
     }
 
     pub fn permits(&self, metadata: &Metadata, wanted: u32) -> bool {
@@ -59,7 +70,7 @@ impl Root {
 
     /// Looks `inner_uid` up in the process's own passwd file. Ours would name another user.
     pub fn user_name(&self, inner_uid: u32) -> Option<String> {
-        let passwd = self.read_text(Path::new("/etc/passwd"))?;
+        let (passwd, _) = self.read_text(Path::new("/etc/passwd"))?;
         passwd.lines().find_map(|line| {
             let mut fields = line.split(':');
             let name = fields.next().filter(|name| !name.is_empty())?;

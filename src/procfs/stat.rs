@@ -18,17 +18,24 @@ pub struct Stat {
     /// The first 15 bytes of the executable's name, unless the process has changed it.
     pub command: String,
     pub parent: u32,
+    /// The pid of the process that began its session.
+    pub session: u32,
+    /// The main thread's state, as the letter that `ps` shows.
+    state: u8,
     flags: u64,
     pending_signals: u64,
     page_faults: u64,
-    threads: u64,
-    pub(super) cpu_ticks: u64,
+    pub threads: u64,
+    cpu_ticks: u64,
+    user_ticks: u64,
     start_ticks: u64,
     pub(super) virtual_bytes: u64,
-    pub(super) resident_pages: u64,
+    resident_pages: u64,
     /// The addresses of code and stack, which an `exec` moves. Only a tracer may see them.
     image: [u64; 3],
     has_lost_main_thread: bool,
+    /// The status that its parent's `wait` will get, once it has exited. Only a tracer sees other than 0.
+    pub(super) wait_status: Option<i32>,
 }
 
 impl Stat {
@@ -49,14 +56,22 @@ impl Stat {
             *field = texts.next()?;
         }
         let number = |field: usize| fields[field].parse::<u64>().ok();
+        let (state, threads) = (*fields[3].as_bytes().first()?, number(20)?);
+        let has_exited = matches!(state, b'Z' | b'X') && threads <= 1;
+        let wait_status = has_exited.then(|| texts.nth(52 - fields.len())?.parse().ok());
         Some(Self {
+            state,
+            threads,
+            wait_status: wait_status.flatten(),
             command: String::from_utf8_lossy(line.get(open + 1..close)?).into_owned(),
             parent: fields[4].parse().ok()?,
+            // A process that is exiting has -1.
+            session: fields[6].parse().unwrap_or(0),
             flags: number(9)?,
             pending_signals: number(31)?,
             page_faults: number(10)?.wrapping_add(number(12)?),
             cpu_ticks: number(14)?.checked_add(number(15)?)?,
-            threads: number(20)?,
+            user_ticks: number(14)?,
             start_ticks: number(22)?,
             virtual_bytes: number(23)?,
             resident_pages: number(24)?,
@@ -70,9 +85,33 @@ impl Stat {
         ticks_to_duration(self.start_ticks)
     }
 
+    /// The user and system time, for a process with that of its threads that have ended.
+    pub fn cpu_millis(&self) -> u64 {
+        ticks_to_duration(self.cpu_ticks).as_millis() as u64
+    }
+
+    pub fn user_millis(&self) -> u64 {
+        ticks_to_duration(self.user_ticks).as_millis() as u64
+    }
+
+    pub fn resident_bytes(&self) -> u64 {
+        self.resident_pages
+            .saturating_mul(rustix::param::page_size() as u64)
+    }
+
     /// Whether it has got a fatal signal, is exiting or is a zombie.
     pub fn is_dying(&self) -> bool {
         self.flags & EXITING != 0 || self.pending_signals & SIGKILL_PENDING != 0
+    }
+
+    /// Whether a signal or a debugger has stopped it.
+    pub fn is_stopped(&self) -> bool {
+        matches!(self.state, b'T' | b't')
+    }
+
+    /// Whether we lack the permission of a tracer. A process that is exiting looks the same.
+    pub(super) fn is_hidden(&self) -> bool {
+        self.image[2] == 0
     }
 
     /// The file describes only the main thread's state, and the other threads may run on.
@@ -96,8 +135,7 @@ impl Stat {
 
     /// Returns false once the process is dying or has called `exec`, or its pid has gone to another.
     pub fn continues(&self, earlier: &Self) -> bool {
-        let is_hidden = |stat: &Self| stat.image[2] == 0;
-        let is_same_program = if is_hidden(self) || is_hidden(earlier) {
+        let is_same_program = if self.is_hidden() || earlier.is_hidden() {
             // A process may rename itself, but an `exec` changes its size as well.
             self.command == earlier.command || self.virtual_bytes == earlier.virtual_bytes
         } else {
@@ -108,11 +146,15 @@ impl Stat {
 
     /// A process cannot map and fill a region without a page fault.
     pub fn may_have_mapped_since(&self, earlier: &Self) -> bool {
-        self.page_faults != earlier.page_faults || self.virtual_bytes != earlier.virtual_bytes
+        self.page_faults != earlier.page_faults || self.has_resized_since(earlier)
+    }
+
+    pub fn has_resized_since(&self, earlier: &Self) -> bool {
+        self.virtual_bytes != earlier.virtual_bytes
     }
 }
 
-pub(super) fn ticks_to_duration(ticks: u64) -> Duration {
+fn ticks_to_duration(ticks: u64) -> Duration {
     let millis_per_tick = 1000 / rustix::param::clock_ticks_per_second().clamp(1, 1000);
     Duration::from_millis(ticks.saturating_mul(millis_per_tick))
 }
@@ -138,6 +180,7 @@ impl Process {
                 Ok(thread) if !thread.is_dying() => {
                     self.live_thread.store(id, Relaxed);
                     return Ok(Stat {
+                        state: thread.state,
                         flags: main.flags & !EXITING,
                         virtual_bytes: thread.virtual_bytes,
                         resident_pages: thread.resident_pages,

@@ -3,11 +3,13 @@
 use std::fs;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustix::fs::{major, minor};
 use tempfile::TempDir;
 
 use super::Procfs;
+use super::cgroup_directory::CgroupDirectory;
 use crate::os::clock;
 
 /// Above the kernel's limit, so that no real process has the pid of a fake one.
@@ -25,6 +27,8 @@ pub struct FakeProcess {
     pub uid: u32,
     pub parent: u32,
     pub flags: u32,
+    pub state: char,
+    wait_status: i32,
     /// Where its stack begins. The kernel shows 0 to those who may not trace it.
     pub stack: u64,
     start_ticks: u64,
@@ -68,6 +72,8 @@ impl FakeHost {
             uid: 0,
             parent: 1,
             flags: 0,
+            state: 'S',
+            wait_status: 0,
             stack: 0x7000,
             start_ticks: clock::since_boot().as_millis() as u64 / 10,
             virtual_bytes: 1 << 20,
@@ -90,14 +96,17 @@ impl FakeProcess {
             uid,
             parent,
             flags,
+            state,
+            wait_status,
             stack,
             start_ticks,
             virtual_bytes,
             ..
         } = self;
         let stat = format!(
-            "{pid} ({command}) S {parent} 0 0 0 -1 {flags} 0 0 0 0 100 50 0 0 20 0 1 0 \
-             {start_ticks} {virtual_bytes} 9 0 1 1 {stack} 0 0 0 0 0 0\n"
+            "{pid} ({command}) {state} {parent} 0 0 0 -1 {flags} 0 0 0 0 100 50 0 0 20 0 1 0 \
+             {start_ticks} {virtual_bytes} 9 0 1 1 {stack} {}{wait_status}\n",
+            "0 ".repeat(23)
         );
         let status = format!("Uid:\t{uid}\t{uid}\nGid:\t0\t0\nNSpid:\t{pid}\n");
         fs::write(self.path("stat"), stat).unwrap();
@@ -161,10 +170,39 @@ impl FakeProcess {
         self.write();
     }
 
+    /// Makes it a zombie, whose parent's `wait` will get this status.
+    pub fn end_with(&mut self, wait_status: i32) {
+        (self.state, self.wait_status) = ('Z', wait_status);
+        self.flags |= Self::EXITING;
+        self.write();
+    }
+
     pub fn exit(mut self) {
         // A stat file that is held open outlives the directory.
         self.flags |= Self::EXITING;
         self.write();
         fs::remove_dir_all(&self.directory).unwrap();
+    }
+}
+
+/// A directory that looks like a cgroup's.
+pub struct FakeCgroup(TempDir);
+
+impl FakeCgroup {
+    pub fn new(files: &[(&str, &str)]) -> Self {
+        let cgroup = Self(tempfile::tempdir().unwrap());
+        files
+            .iter()
+            .for_each(|(name, text)| cgroup.write(name, text));
+        cgroup
+    }
+
+    pub fn write(&self, name: &str, text: &str) {
+        fs::write(self.0.path().join(name), text).unwrap();
+    }
+
+    pub fn open(&self) -> Arc<CgroupDirectory> {
+        let open = |name: &str| fs::File::open(self.0.path().join(name)).ok();
+        Arc::new(CgroupDirectory::open(open).unwrap())
     }
 }

@@ -8,12 +8,12 @@ use std::sync::Arc;
 use rlimit::Resource;
 use rustix::fs::{AtFlags, Dir};
 
-use super::stat::ticks_to_duration;
 use super::{Program, Stat, is_gone};
 use crate::os::CachedFd;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Usage {
+    pub stat: Stat,
     pub cpu_seconds: f64,
     pub resident_bytes: u64,
     pub virtual_bytes: u64,
@@ -25,7 +25,7 @@ pub struct Usage {
 
 #[derive(Debug)]
 pub struct UsageMeter {
-    program: Arc<Program>,
+    pub program: Arc<Program>,
     stat: Option<CachedFd<File>>,
     /// Whether to ask the kernel for the limits directly. One refusal ends that, since security
     /// modules log each.
@@ -50,14 +50,14 @@ impl UsageMeter {
             outcome => Some(outcome?),
         };
         let is_running = self.program.observe(stat.as_ref());
-        let page_size = rustix::param::page_size() as u64;
         Ok(stat.filter(|_| is_running).map(|stat| Usage {
-            cpu_seconds: ticks_to_duration(stat.cpu_ticks).as_millis() as f64 / 1000.0,
-            resident_bytes: stat.resident_pages.saturating_mul(page_size),
+            cpu_seconds: stat.cpu_millis() as f64 / 1000.0,
+            resident_bytes: stat.resident_bytes(),
             virtual_bytes: stat.virtual_bytes,
             open_descriptors: self.open_descriptors(),
             max_descriptors,
             start_seconds: self.program.start_time(),
+            stat,
         }))
     }
 

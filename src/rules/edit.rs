@@ -160,6 +160,6 @@ fn rename(definition: &mut Definition, kind: Kind, rule: &Rule, captures: &Captu
         };
         definition.family = Family::foreign(kind, stem.unwrap_or(name), &help, origin);
     } else if table.help.is_some() {
-        definition.family = Family::foreign(kind, before.name(), &help, before.origin());
+        definition.family = before.with_help(&help);
     }
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::edit::RULE_ORIGIN;
 use super::rule::{Factor, SeriesLabel, check_metric_name};
 use super::selector::Selector;
-use crate::model::{Family, Field, FieldPath, Kind, Scale, TargetInfo, label};
+use crate::model::{Family, Field, FieldPath, Kind, Lookup, Scale, TargetInfo, label};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "Table")]
@@ -82,6 +82,14 @@ impl TryFrom<Table> for FieldRule {
 }
 
 impl FieldRule {
+    pub fn selector(&self) -> &Selector {
+        &self.target
+    }
+
+    pub fn lookups(&self) -> impl Iterator<Item = Lookup> {
+        self.target.lookups()
+    }
+
     pub fn applies_to(&self, info: &TargetInfo) -> bool {
         self.target.matches(info)
     }

@@ -20,7 +20,7 @@ pub use self::edit::RULE_ORIGIN;
 pub use self::field::FieldRule;
 pub use self::pattern::Pattern;
 pub use self::rule::Rule;
-pub use self::target::{Choice, TargetRule, choose};
+pub use self::target::{Choice, TargetRule, choose, expected_services};
 
 // The tests take this from here, through `use super::*`.
 #[cfg(test)]

@@ -64,9 +64,19 @@ impl Pattern {
         })))
     }
 
+    pub fn text(&self) -> &str {
+        &self.0.text
+    }
+
     pub fn matches(&self, text: &str) -> bool {
         self.decide_by_literals(text)
             .unwrap_or_else(|| self.0.regex.search(|regex| regex.is_match(text)))
+    }
+
+    /// The one text that it matches, if it is a glob without wildcards.
+    pub fn as_literal(&self) -> Option<&str> {
+        let text = &self.0.text;
+        (self.0.literals.is_some() && !text.contains(['*', '?', '[', '{'])).then_some(text)
     }
 
     pub fn captures<'a>(&self, text: &'a str) -> Option<Captures<'a>> {

@@ -8,7 +8,7 @@ use super::label_name::{LabelName, is_name_char};
 use super::pattern::Pattern;
 use super::selector::Selector;
 use super::template::Template;
-use crate::model::{Buckets, Kind, keyed_hash, names};
+use crate::model::{Buckets, Kind, Lookup, keyed_hash, names};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "Table")]
@@ -19,6 +19,16 @@ pub struct Rule {
     pub(super) table: Table,
     /// A keyed hash of the whole rule, so that targets under equal rules can share the result.
     pub(super) hash: u64,
+}
+
+impl Rule {
+    pub fn selector(&self) -> &Selector {
+        &self.table.target
+    }
+
+    pub fn lookups(&self) -> impl Iterator<Item = Lookup> {
+        self.table.target.lookups()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

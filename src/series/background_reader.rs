@@ -183,8 +183,12 @@ impl BackgroundReader {
         Ok(schema)
     }
 
-    pub fn takes_polls(&self) -> bool {
-        self.blocking.between_scrapes == BetweenScrapes::Polls
+    /// The least time between two polls, if it takes any.
+    pub fn poll_interval(&self) -> Option<Duration> {
+        match self.blocking.between_scrapes {
+            BetweenScrapes::Polls(interval) => Some(interval),
+            _ => None,
+        }
     }
 
     /// Rows must be taken in the order in which they were read, so a poll waits for a scrape's answer to go.

@@ -202,9 +202,11 @@ impl ReaderState {
             this.wants_a_read = this.series.advance_watched(row);
             Ok(Duration::ZERO)
         });
-        let least_rest = outcome
-            .as_ref()
-            .map_or(REST_AFTER_FAILURE, |_| Duration::ZERO);
+        let least_rest = match (&outcome, &self.loader) {
+            (Err(_), _) => REST_AFTER_FAILURE,
+            (Ok(_), Loader::Background(reader)) => reader.poll_interval().unwrap_or_default(),
+            (Ok(_), Loader::Direct(_)) => Duration::ZERO,
+        };
         let cost = thread_cpu_time().saturating_sub(started) + outcome.unwrap_or_default();
         let factor = MIN_REST_FACTOR.max(REST_FACTOR_PER_READER * resting) as f64;
         // The jitter keeps the busy readers from all being due at one tick.
@@ -259,7 +261,7 @@ impl ReaderState {
             reader.tell(News::KeepCounters(source, is_kept.into(), why.into()));
             false
         })?;
-        if is_new && reader.takes_polls() {
+        if is_new && reader.poll_interval().is_some() {
             self.watch_new_schema();
         }
         self.note_pause(row);

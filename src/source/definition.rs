@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::{
     DeviceSource, DirectorySource, FileSource, Inventory, MemorySource, ReaderOptions, Runtime,
+    ServerSource,
 };
-use crate::model::{Family, Problem, SemconvMapping};
+use crate::model::{Convention, Family, Problem, SemconvMapping};
 use crate::os::ForeignFile;
 
 /// Lists every counter in a file, secret strings included. Only `dump --raw` may call it.
@@ -24,6 +25,7 @@ pub struct Source {
     pub file: Option<Box<dyn FileSource>>,
     pub directory: Option<Box<dyn DirectorySource>>,
     pub memory: Option<Box<dyn MemorySource>>,
+    pub server: Option<&'static dyn ServerSource>,
     pub device: Option<Box<dyn DeviceSource>>,
     pub inventory: Option<ListCounters>,
 }
@@ -38,8 +40,28 @@ impl Source {
             file: None,
             directory: None,
             memory: None,
+            server: None,
             device: None,
             inventory: None,
+        }
+    }
+
+    pub(super) fn of_server(
+        name: &'static str,
+        server: &'static dyn ServerSource,
+        families: &[&'static Family],
+        conventions: Vec<Convention>,
+    ) -> Self {
+        let semconv_mapping = Some(Arc::new(SemconvMapping {
+            source: name,
+            heap: None,
+            conventions,
+        }));
+        Self {
+            families: families.into(),
+            semconv_mapping,
+            server: Some(server),
+            ..Self::named(name)
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -19,7 +20,10 @@ pub trait DirectorySource: Send + Sync {
     /// argument must never become a name.
     fn program(&self, command_line: &CommandLine) -> Option<String>;
 
-    /// Whether the worker's parent is its master, although it started the worker with `exec`.
+    /// Names the application that a server was told to run. `directory` is the working directory.
+    fn application(&self, command_line: &CommandLine, directory: &Path) -> Option<String>;
+
+    /// Whether a master has started this process with `exec`, as a worker or to make workers.
     fn is_spawned_by_master(&self, command_line: &CommandLine) -> bool;
 
     fn open(&self, directory: &Arc<WorkerDirectory>, options: &ReaderOptions) -> Box<dyn Reader>;

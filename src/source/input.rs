@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Connection, MemoryPart, Region, Source, WorkerDirectory};
+use super::{Connection, Master, MemoryPart, Region, Source, WorkerDirectory};
 use crate::process_memory::ProcessMemory;
 
 #[derive(Clone)]
@@ -16,6 +16,7 @@ pub enum Origin {
     File(Region),
     Directory(Arc<WorkerDirectory>),
     Memory(Arc<ProcessMemory>, MemoryPart),
+    Server(Arc<Master>),
     Device(Arc<dyn Connection>),
 }
 
@@ -39,6 +40,13 @@ impl Input {
         }
     }
 
+    pub fn master(&self) -> Option<&Arc<Master>> {
+        match &self.origin {
+            Origin::Server(master) => Some(master),
+            _ => None,
+        }
+    }
+
     /// Whether a reader of `other` can go on as the reader of this input.
     pub fn is_same(&self, other: &Self) -> bool {
         let is_same_origin = match (&self.origin, &other.origin) {
@@ -47,6 +55,7 @@ impl Input {
             (Origin::Memory(a, a_part), Origin::Memory(b, b_part)) => {
                 Arc::ptr_eq(a, b) && a_part == b_part
             }
+            (Origin::Server(a), Origin::Server(b)) => Arc::ptr_eq(&a.program, &b.program),
             (Origin::Device(a), Origin::Device(b)) => Arc::ptr_eq(a, b),
             _ => false,
         };

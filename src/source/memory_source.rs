@@ -5,13 +5,13 @@ use std::sync::Arc;
 use super::{Reader, ReaderOptions};
 use crate::model::{FieldPath, Number, Problem};
 use crate::process_memory::ProcessMemory;
-use crate::procfs::Maps;
+use crate::procfs::{Maps, Process};
 
 /// Reading memory needs more permission than reading a file. So such a reader is optional: when it
 /// fails, a target whose other readers work stays up.
 pub trait MemorySource: Send + Sync {
     /// Whether a process with these mappings holds this source's counters.
-    fn is_in(&self, maps: &Maps) -> bool;
+    fn is_in(&self, maps: &Maps, process: &Process) -> bool;
 
     /// Says for a hint what only memory gives, such as "thread states".
     fn gain(&self) -> &'static str;

@@ -110,8 +110,8 @@ pub enum BetweenScrapes {
     Nothing,
     /// `Reader::maintain` is called.
     Maintenance,
-    /// The sampler follows its watched series.
-    Polls,
+    /// The sampler follows its watched series, with at least this time between two polls.
+    Polls(Duration),
 }
 
 /// The parts of the configuration that all readers need.
@@ -121,6 +121,8 @@ pub struct ReaderOptions {
     /// Whether schemas must list the raw counters, for rules to match.
     pub raw_counters: bool,
     pub lookups: Arc<[Lookup]>,
+    /// Whether to look for the name of each process's service.
+    pub names_services: bool,
     /// Set by `list`, which must not take a port's text from the daemon or reset its board.
     pub no_device_access: bool,
     pub no_memory_access: bool,

@@ -115,7 +115,8 @@ impl Cells {
                 bytes.map(|[byte]| byte).take_while(|&byte| byte != 0)
             };
             // A string is overwritten in place, so it must read the same twice.
-            let first: Vec<u8> = bytes().collect();
+            let mut first = Vec::with_capacity(range.len().min(64));
+            first.extend(bytes());
             if bytes().eq(first.iter().copied())
                 && let Ok(text) = String::from_utf8(first)
             {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{Input, Origin, Reader, ReaderOptions, Runtime, Source};
-use super::{hotspot, mono, python, shm_counters, xtensa};
+use super::{Input, Origin, Reader, ReaderOptions, Runtime, ServerSource, Source};
+use super::{apache, dotnet, hotspot, mono, nginx, phpfpm, python, shm_counters, varnish, xtensa};
 
 /// When a target has several sources, the earliest in this list names it.
 fn all(settings: Settings) -> Vec<Source> {
@@ -15,7 +15,12 @@ fn all(settings: Settings) -> Vec<Source> {
         hotspot::source(settings.hotspot),
         mono::source(),
         shm_counters::source(),
+        dotnet::source(),
         python::source(),
+        phpfpm::source(),
+        apache::source(),
+        nginx::source(),
+        varnish::source(),
         xtensa::source(settings.xtensa),
     ]
 }
@@ -61,6 +66,7 @@ impl Sources {
             Origin::File(region) => source.file.as_ref()?.open(region, options),
             Origin::Directory(directory) => source.directory.as_ref()?.open(directory, options),
             Origin::Memory(memory, part) => source.memory.as_ref()?.open(memory, *part, options),
+            Origin::Server(master) => source.server?.open(master, options),
             Origin::Device(connection) => Arc::clone(connection).reader(),
         })
     }
@@ -70,9 +76,18 @@ impl Sources {
             .filter_map(|source| Some((source, source.runtime?)))
     }
 
+    pub fn servers(&self) -> impl Iterator<Item = (&Arc<Source>, &'static dyn ServerSource)> {
+        self.iter()
+            .filter_map(|source| Some((source, source.server?)))
+    }
+
     /// Describes each runtime for a message, and joins the descriptions with `separator`.
-    pub fn list_runtimes(&self, separator: &str, describe: fn(&dyn Runtime) -> String) -> String {
-        Vec::from_iter(self.runtimes().map(|(_, it)| describe(it))).join(separator)
+    pub fn list_runtimes(
+        &self,
+        separator: &str,
+        describe: fn(&dyn Runtime) -> Option<String>,
+    ) -> String {
+        Vec::from_iter(self.runtimes().filter_map(|(_, it)| describe(it))).join(separator)
     }
 
     /// The source whose workers write files of this name.

@@ -180,7 +180,7 @@ impl Connection for Script {
 }
 
 impl MemorySource for Script {
-    fn is_in(&self, maps: &Maps) -> bool {
+    fn is_in(&self, maps: &Maps, _: &crate::procfs::Process) -> bool {
         maps.code.contains("libscript.so")
     }
 

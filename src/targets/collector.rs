@@ -54,14 +54,21 @@ impl Collector {
 
     /// Reads every target. Those not reached by `deadline` are down, with `timeout`.
     pub fn snapshot(&self, deadline: Option<Instant>) -> Snapshot {
-        self.snapshot_by(|list| Snapshot {
-            targets: read(
+        self.snapshot_by(|list| {
+            let targets = read(
                 &Vec::from_iter(list.targets.values()),
                 &list.context,
                 deadline,
-            ),
-            matches: count_matches(list),
-            ..empty_snapshot(&list.context)
+            );
+            // This comes after the targets, whose reads may find that a process has ended.
+            let (services, missing_services) = list.context.daemon.services.lock().snapshot();
+            Snapshot {
+                targets,
+                own: vec![services],
+                missing_services,
+                matches: count_matches(list),
+                ..empty_snapshot(&list.context)
+            }
         })
     }
 

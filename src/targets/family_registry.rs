@@ -3,7 +3,6 @@
 //!
 //! The lock is taken only when a target's series change, and not for a read.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -11,10 +10,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use parking_lot::Mutex;
 
-use crate::model::{
-    Family, IdentityLabel, Kind, LabelText, Problem, Reason, names, rename_to_exported,
-    render_labels,
-};
+use crate::model::{Family, IdentityLabel, Kind, Problem, Reason, names};
 use crate::rules::RULE_ORIGIN;
 
 #[derive(Default)]
@@ -167,18 +163,9 @@ impl FamilyRegistry {
         })
     }
 
-    /// Renames those of a series' labels that could be taken for a target's identity.
-    pub fn clear_of_identity<'a>(&self, text: LabelText<'a>) -> Cow<'a, str> {
-        let is_identity =
-            |name: &str| IdentityLabel::is_reserved(name) || self.added_labels.contains(name);
-        if !text.names().any(is_identity) {
-            return text.0.into();
-        }
-        let mut labels = text.to_labels();
-        while let Some((name, _)) = labels.iter().find(|(name, _)| is_identity(name)).cloned() {
-            rename_to_exported(&mut labels, &name);
-        }
-        render_labels(&labels).into()
+    /// Whether some target may have a label of this name.
+    pub fn may_identify(&self, name: &str) -> bool {
+        IdentityLabel::is_reserved(name) || self.added_labels.contains(name)
     }
 }
 
@@ -303,15 +290,5 @@ mod tests {
         assert!(registry.are_registered(&earlier) && registry.removals() == 0);
         hold(registry, held, &[b]);
         assert!(!registry.are_registered(&earlier) && registry.removals() == 1);
-    }
-
-    #[test]
-    fn a_label_cannot_pass_for_identity() {
-        let labels = LabelText(r#"pod="a",exported_pod="b","#);
-        let expected = r#"exported_exported_pod="a",exported_pod="b","#;
-        assert_eq!(
-            FamilyRegistry::default().clear_of_identity(labels),
-            expected
-        );
     }
 }

@@ -13,6 +13,7 @@
 use std::time::{Duration, Instant};
 
 use super::health::Health;
+use super::readers::Scope;
 use crate::discovery::Availability;
 use crate::model::State;
 
@@ -95,14 +96,12 @@ impl Lifecycle {
         }
     }
 
-    /// Whether the readers of the target's counters must be open, other than to measure it.
-    pub fn reads_counters(self) -> bool {
+    /// Which of the target's readers must be open, other than to measure it.
+    pub fn scope(self) -> Scope {
         match self {
-            Self::Starting { .. } | Self::Up | Self::Down => true,
-            Self::Excluded { is_named } => !is_named,
-            Self::OverSharedLimit { .. } | Self::Stale | Self::OverTargetLimit | Self::Ended => {
-                false
-            }
+            Self::Starting { .. } | Self::Up | Self::Down => Scope::Everything,
+            Self::Excluded { is_named: false } => Scope::Inputs,
+            _ => Scope::Liveness,
         }
     }
 

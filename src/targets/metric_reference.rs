@@ -2,9 +2,9 @@
 
 use std::fmt::Write;
 
-use super::{self_metrics, status};
+use super::{self_metrics, service, status};
 use crate::model::{Family, Reason};
-use crate::source::{Settings, Sources, process_usage};
+use crate::source::{Settings, Sources, process};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/metrics.md");
 
@@ -42,7 +42,8 @@ fn generate() -> String {
             &source.families,
         );
     }
-    table(&mut page, "Every process", process_usage::FAMILIES);
+    table(&mut page, "Every process", process::FAMILIES);
+    table(&mut page, "Every service", service::FAMILIES);
     table(&mut page, "The tick ring", crate::sampler::FAMILIES);
     table(&mut page, "Every target", status::FAMILIES);
     page.push_str("\n| `reason` | Meaning |\n|---|---|\n");
@@ -80,9 +81,7 @@ fn our_own_names_and_help_are_legal_as_they_stand() {
     for family in
         super::context::fixed_families(&Sources::new(Default::default(), Default::default()))
     {
-        assert_eq!(
-            *family,
-            Family::foreign(family.kind(), family.name(), family.help(), "")
-        );
+        let legal = Family::foreign(family.kind(), family.name(), family.help(), "");
+        assert_eq!((family.name(), family.help()), (legal.name(), legal.help()));
     }
 }

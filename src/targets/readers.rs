@@ -1,4 +1,4 @@
-//! The readers of one target: one for each input, one for `process_*` and one for the tick ring.
+//! The readers of one target: one for each input, one for its process and one for the tick ring.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,9 +10,10 @@ use super::context::Context;
 use super::reader_result::ReaderResult;
 use crate::discovery::DiscoveredTarget;
 use crate::model::{Reason, Row};
-use crate::procfs::UsageMeter;
+use crate::procfs::Program;
 use crate::sampler::{TICKS, ThreadStateSampler};
 use crate::series::{PendingRead, ReaderState, SeriesConfig};
+use crate::source::process::{Detail, ProcessReader};
 use crate::source::{Input, ParsePermit, Reader};
 
 #[derive(Default)]
@@ -20,11 +21,21 @@ pub struct Readers {
     config: SeriesConfig,
     /// Inputs come first. So if the process is alive when its usage is read, their values were its.
     open: Vec<OpenReader>,
-    /// Whether `open` includes the inputs, or `None` if it must be made anew.
-    has_inputs: Option<bool>,
+    /// What `open` was made for, or `None` if it must be made anew.
+    scope: Option<Scope>,
     /// The readers' memory at the last read, and whether one of them may block.
     pub heap_bytes: usize,
     pub may_block: bool,
+}
+
+/// Which of a target's readers must be open.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    /// Only whether its process runs is read.
+    Liveness,
+    /// Its inputs are read too, to learn its name.
+    Inputs,
+    Everything,
 }
 
 struct OpenReader {
@@ -35,7 +46,7 @@ struct OpenReader {
 enum Role {
     /// The input at this index of the discovered target.
     Input(usize, Input),
-    Usage,
+    Process(Arc<Program>, Detail),
     TickRing(Arc<Mutex<ThreadStateSampler>>),
 }
 
@@ -54,7 +65,7 @@ impl Readers {
 
     /// Makes the next call of `open` compare the readers with the target's inputs again.
     pub fn invalidate(&mut self) {
-        self.has_inputs = None;
+        self.scope = None;
     }
 
     /// Gives each input a reader with the sources' new settings. The series keep their state.
@@ -71,13 +82,13 @@ impl Readers {
         self.maintain(context);
     }
 
-    pub fn is_open(&self, with_inputs: bool) -> bool {
-        self.has_inputs == Some(with_inputs)
+    pub fn is_open(&self, scope: Scope) -> bool {
+        self.scope == Some(scope)
     }
 
     /// Opens the readers that are missing, and closes those that are no longer needed.
-    pub fn open(&mut self, target: &DiscoveredTarget, with_inputs: bool, context: &Context) {
-        if self.has_inputs.replace(with_inputs) == Some(with_inputs) {
+    pub fn open(&mut self, target: &DiscoveredTarget, scope: Scope, context: &Context) {
+        if self.scope.replace(scope) == Some(scope) {
             return;
         }
         let mut known = std::mem::take(&mut self.open);
@@ -88,7 +99,12 @@ impl Readers {
         let start = |reader: Box<dyn Reader>| {
             Arc::new(Mutex::new(ReaderState::new(reader, self.config.clone())))
         };
-        for (index, input) in target.inputs.iter().enumerate().filter(|_| with_inputs) {
+        for (index, input) in target
+            .inputs
+            .iter()
+            .enumerate()
+            .filter(|_| scope != Scope::Liveness)
+        {
             let same = reuse(&|role| matches!(role, Role::Input(_, it) if it.is_same(input)));
             let new = || context.config.sources.open(input).map(start);
             if let Some(state) = same.map(|it| it.state).or_else(new) {
@@ -96,18 +112,25 @@ impl Readers {
                 self.open.push(OpenReader { role, state });
             }
         }
-        let Some(program) = &target.program else {
+        let Some(program) = target.leader() else {
             return;
         };
         let first_input = self.open.first().map(|it| Arc::clone(&it.state));
-        let usage = reuse(&|role| matches!(role, Role::Usage)).unwrap_or_else(|| OpenReader {
-            role: Role::Usage,
-            state: start(Box::new(UsageMeter::new(Arc::clone(program)))),
-        });
-        self.open.push(usage);
+        let detail = match (scope, &target.program) {
+            (Scope::Everything, Some(_)) => Detail::Everything,
+            (Scope::Everything, None) => Detail::Condition,
+            _ => Detail::Liveness,
+        };
+        let same = |role: &Role| matches!(role, Role::Process(it, its) if Arc::ptr_eq(it, program) && *its == detail);
+        self.open.push(reuse(&same).unwrap_or_else(|| OpenReader {
+            role: Role::Process(Arc::clone(program), detail),
+            state: start(Box::new(ProcessReader::new(Arc::clone(program), detail))),
+        }));
 
         let settings = &self.config.settings;
-        if let Some(first_input) = first_input.filter(|_| settings.tick_ring) {
+        if let Some(first_input) =
+            first_input.filter(|_| settings.tick_ring && target.program.is_some())
+        {
             let same =
                 |role: &Role| matches!(role, Role::TickRing(it) if it.lock().is_for(&first_input));
             let tick_ring = reuse(&same).unwrap_or_else(|| {
@@ -148,7 +171,7 @@ impl Readers {
                 Role::Input(index, _) => Some(index),
                 // A region with a tick ring of its own replaces ours.
                 Role::TickRing(_) if results.iter().any(has_tick_ring) => return false,
-                Role::TickRing(_) | Role::Usage => None,
+                Role::TickRing(_) | Role::Process(..) => None,
             };
             let mut state = reader.state.lock();
             let mut own_permit = ParsePermit::new(permit.is_granted);
@@ -180,7 +203,7 @@ impl Readers {
             // A reader that has panicked is closed, and the next read opens a new one.
             let has_panicked = failure == Some(Reason::InternalError);
             if has_panicked {
-                self.has_inputs = None;
+                self.scope = None;
             }
             !has_panicked
         });

@@ -88,6 +88,7 @@ impl TargetRegistry {
                 list.read_and_limit(std::slice::from_ref(target));
             }
         }
+        list.context.daemon.services.lock().maintain();
         // A scrape of one target can refuse another, which must not wait for a scrape to be closed.
         let refused = list.context.daemon.shares.lock().refused_keys();
         let refused = refused.iter().filter_map(|key| list.targets.get(key));
@@ -110,8 +111,12 @@ impl TargetList {
             match change {
                 Change::Found(key, discovered) => drop(found.insert(key, discovered)),
                 Change::Gone(key) => {
-                    found.remove(&key);
-                    gone.extend(self.targets.remove(&key));
+                    // A process that came and went between two calls still counts for its service.
+                    let unseen = found
+                        .remove(&key)
+                        .filter(|it| it.program.iter().any(|it| it.has_ended()));
+                    let new = |it| Arc::new(Target::new(key.clone(), it, &self.context));
+                    gone.extend(self.targets.remove(&key).or_else(|| unseen.map(new)));
                 }
             }
         }

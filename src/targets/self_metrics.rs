@@ -9,7 +9,9 @@ use serde::Serialize;
 
 use crate::discovery::ScanStats;
 use crate::memory;
-use crate::model::{Family, Labels, Problem, Section, Snapshot, State, Value, label};
+use crate::model::{
+    Family, Labels, Problem, Section, SeriesTable, Snapshot, State, Value, Values, label,
+};
 use crate::os::panics;
 use crate::procfs::{Program, UsageMeter};
 use crate::sampler::Sampler;
@@ -57,6 +59,8 @@ pub struct SelfMetrics {
     counts: Mutex<Counts>,
     /// This is `None` if nothing is pushed.
     pushes: Mutex<Option<Pushes>>,
+    /// The series of the last scrape, and their table. Making that costs a tenth of a small scrape.
+    last_table: Mutex<(Vec<Series>, Arc<SeriesTable>)>,
 }
 
 #[derive(Clone, Default)]
@@ -96,6 +100,7 @@ struct Pushes {
     last: Option<PushRecord>,
 }
 
+type Series = (&'static Family, Labels);
 type Sample = (&'static Family, Labels, Option<Value>);
 
 impl SelfMetrics {
@@ -107,6 +112,7 @@ impl SelfMetrics {
             sampler,
             counts: Mutex::default(),
             pushes: Mutex::default(),
+            last_table: Mutex::default(),
         }
     }
 
@@ -178,10 +184,15 @@ impl SelfMetrics {
                 .map(|&it| (it.name(), Arc::new(it.clone())))
                 .collect()
         });
-        let samples = self.samples(snapshot, duration).into_iter();
-        let samples =
-            samples.map(|(family, labels, value)| (&SHARED[family.name()], labels, value));
-        snapshot.own.push(Section::of_samples(samples));
+        let samples = self.samples(snapshot, duration);
+        let (series, table) = &mut *self.last_table.lock();
+        let is_same = |(new, old): (&Sample, &Series)| std::ptr::eq(new.0, old.0) && new.1 == old.1;
+        if samples.len() != series.len() || !samples.iter().zip(&*series).all(is_same) {
+            *series = samples.iter().map(|it| (it.0, it.1.clone())).collect();
+            *table = SeriesTable::of_series(series.iter().map(|it| (&SHARED[it.0.name()], &it.1)));
+        }
+        let values = Values::from_iter(samples.into_iter().map(|it| it.2));
+        snapshot.own.push(Section::new(Arc::clone(table), values));
     }
 
     fn samples(&self, snapshot: &Snapshot, duration: Duration) -> Vec<Sample> {
@@ -191,6 +202,7 @@ impl SelfMetrics {
             .meter
             .as_ref()
             .and_then(|meter| meter.lock().measure().ok()?);
+        let usage = usage.as_ref();
         let targets = || snapshot.targets.iter();
         let series: usize = targets().map(|target| target.series_count()).sum();
         let plain = [

@@ -3,17 +3,19 @@
 //! The tables are rebuilt only when a reader's series change. Each read then only pairs a table with
 //! that reader's values.
 
+use std::borrow::Cow;
 use std::sync::{Arc, LazyLock};
 
 use rustc_hash::FxHashMap;
 
 use super::context::Context;
 use super::family_registry::{FamilyRegistry, HeldFamilies, rank};
+use super::label_settings::Exported;
 use super::reader_result::ReaderResult;
 use crate::memory::AllocationGuard;
 use crate::model::{
     Computation, ESTIMATED, Family, Kind, LabelText, ListedSeries, Problem, Reason, Section,
-    SeriesList, SeriesTable, keyed_hash, label, rename_to_exported, render_labels,
+    SeriesList, SeriesTable, TargetInfo, keyed_hash, label, rename_to_exported, render_labels,
 };
 use crate::rules::RULE_ORIGIN;
 use crate::series::{CompiledSchema, PerTargetLimits};
@@ -32,6 +34,9 @@ pub struct ServedSeries {
     problems: Vec<Problem>,
     /// How many sample lines this target adds to a scrape.
     pub lines: usize,
+    pub has_needless_renames: bool,
+    /// Whether the tables must be made anew although the series are the same.
+    is_outdated: bool,
 }
 
 /// The index of a reader, and of a series in its schema.
@@ -41,21 +46,24 @@ impl ServedSeries {
     pub fn sections(
         &mut self,
         mut results: Vec<ReaderResult>,
+        target: &TargetInfo,
         context: &Context,
         problems: &mut Vec<Problem>,
     ) -> Result<Vec<Section>, Problem> {
         let address = |it: &Option<Arc<CompiledSchema>>| it.as_ref().map(Arc::as_ptr);
         let list = |it: &Option<Arc<CompiledSchema>>| it.as_ref().map(|it| Arc::as_ptr(&it.series));
         let schemas = results.iter().map(|it| &it.schema);
-        if !schemas
-            .clone()
-            .map(address)
-            .eq(self.schemas.iter().map(address))
+        let is_outdated = std::mem::take(&mut self.is_outdated);
+        if is_outdated
+            || !schemas
+                .clone()
+                .map(address)
+                .eq(self.schemas.iter().map(address))
         {
             let has_new_series = !schemas.clone().map(list).eq(self.schemas.iter().map(list));
             self.schemas = schemas.cloned().collect();
-            if has_new_series {
-                self.rebuild(context)
+            if has_new_series || is_outdated {
+                self.rebuild(target, context)
                     .inspect_err(|_| self.release(&context.families))?;
             }
         }
@@ -76,6 +84,11 @@ impl ServedSeries {
             }
         }
         Ok(sections)
+    }
+
+    /// Says that the target's own labels may have changed.
+    pub fn invalidate(&mut self) {
+        self.is_outdated = true;
     }
 
     /// Yields the index of each rule, and how many series of one reader it matches.
@@ -101,7 +114,7 @@ impl ServedSeries {
         };
     }
 
-    fn rebuild(&mut self, context: &Context) -> Result<(), Problem> {
+    fn rebuild(&mut self, target: &TargetInfo, context: &Context) -> Result<(), Problem> {
         let (registry, schemas, empty) = (
             &context.families,
             self.schemas.clone(),
@@ -135,6 +148,17 @@ impl ServedSeries {
         let all_wanted = wanted.iter().flatten().flatten().copied();
         let families = registry.replace(&mut self.held, all_wanted, &mut self.problems);
 
+        let (settings, mut has_needless_renames) = (&context.config.labels, false);
+        let own_labels = settings.labels("", target);
+        let mut is_taken = |name: &str| {
+            if !registry.may_identify(name) {
+                return false;
+            }
+            // Any target can get a twin, and the two would then have the same series.
+            let collides = name == "slot" || own_labels.iter().any(|it| it.0 == name);
+            has_needless_renames |= !collides && settings.exported == Exported::Always;
+            collides || settings.exported == Exported::Always
+        };
         let (mut seen, mut info_series) = (FxHashMap::default(), FxHashMap::default());
         for (reader, (list, wanted)) in lists.iter().zip(wanted).enumerate() {
             // Each definition's family, with the position of the first definition that has it.
@@ -164,7 +188,7 @@ impl ServedSeries {
                 let Some((_, family)) = served[series.definition] else {
                     continue;
                 };
-                let labels = registry.clear_of_identity(series.labels);
+                let labels = rename_taken(series.labels, &mut is_taken);
                 let labels = LabelText(&labels);
                 let key = keyed_hash((Arc::as_ptr(family), labels.unordered_hash()));
                 let (first, has_fallback) = seen.entry(key).or_insert((position, false));
@@ -197,12 +221,12 @@ impl ServedSeries {
                 table.push(family, labels, index as usize, false);
             }
             for (index, labels) in estimates {
-                let labels = registry.clear_of_identity(LabelText(&labels));
+                let labels = rename_taken(LabelText(&labels), &mut is_taken);
                 table.push(&SHARED_ESTIMATED, LabelText(&labels), index as usize, true);
             }
             self.tables.push(table.intern());
         }
-        self.lines = limits.lines;
+        (self.lines, self.has_needless_renames) = (limits.lines, has_needless_renames);
         self.problems.extend(limits.problems);
         Ok(())
     }
@@ -219,9 +243,28 @@ impl ServedSeries {
     }
 }
 
+/// Gives the prefix `exported_` to those of a series' labels whose names are taken.
+fn rename_taken<'a>(text: LabelText<'a>, is_taken: &mut impl FnMut(&str) -> bool) -> Cow<'a, str> {
+    if !text.names().any(&mut *is_taken) {
+        return text.0.into();
+    }
+    let mut labels = text.to_labels();
+    while let Some((name, _)) = labels.iter().find(|(name, _)| is_taken(name)).cloned() {
+        rename_to_exported(&mut labels, &name);
+    }
+    render_labels(&labels).into()
+}
+
 fn estimate_labels(histogram: &Family, labels: LabelText<'_>) -> String {
     let mut labels = labels.to_labels();
     rename_to_exported(&mut labels, "metric");
     labels.insert(0, label("metric", histogram.full_name()));
     render_labels(&labels)
+}
+
+#[test]
+fn a_label_cannot_pass_for_identity() {
+    let labels = LabelText(r#"pod="a",exported_pod="b","#);
+    let expected = r#"exported_exported_pod="a",exported_pod="b","#;
+    assert_eq!(rename_taken(labels, &mut |name| name == "pod"), expected);
 }

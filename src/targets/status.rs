@@ -85,6 +85,7 @@ impl Status {
             problems: Arc::clone(&self.problems),
             sections,
             memory_bytes: 0,
+            has_needless_renames: false,
             time: unix_seconds(),
             read_time: Duration::ZERO,
         }
@@ -122,6 +123,11 @@ impl Status {
         let (id, pid, source) = (id.as_str(), info.pid, info.source.as_str());
         if self.state == State::Up && before.is_none_or(|before| before.state != State::Up) {
             tracing::info!(id, pid, source, "target is up");
+        }
+        for note in &info.notes {
+            if before.is_none_or(|it| !it.identity.info.notes.contains(note)) {
+                tracing::warn!(id, pid, "{note}");
+            }
         }
         let mut logged = before.map_or_else(BTreeSet::new, |before| reasons(&before.problems));
         for problem in self.problems.iter() {

@@ -9,9 +9,10 @@ use std::time::Instant;
 use super::context::Context;
 use super::demand::Demand;
 use super::health::{Health, HealthReport};
+use super::label_settings::Exported;
 use super::lifecycle::{Event, Lifecycle};
 use super::reader_result::ReaderResult;
-use super::readers::Readers;
+use super::readers::{Readers, Scope};
 use super::served_series::ServedSeries;
 use super::status::Status;
 use crate::discovery::{DiscoveredTarget, TargetKey};
@@ -40,6 +41,8 @@ pub struct TargetState {
     fields: Vec<usize>,
     /// Whether `choice` may differ from what `status` was made of.
     has_new_choice: bool,
+    /// The value of `DaemonState::slot_moves` when `status` was made.
+    slot_moves: u64,
     /// What it wants, whether or not it gets it.
     pub demand: Demand,
     claim: Option<Claim<2>>,
@@ -79,6 +82,7 @@ impl TargetState {
             choice: None,
             fields: Vec::new(),
             has_new_choice: true,
+            slot_moves: 0,
             demand: Demand::NONE,
             claim: None,
             awaits_parse_since: None,
@@ -159,6 +163,13 @@ impl TargetState {
         self.lifecycle = self.lifecycle.after(event, clock::now());
     }
 
+    fn scope(&self, is_measured: bool) -> Scope {
+        match is_measured {
+            true => Scope::Everything,
+            false => self.lifecycle.scope(),
+        }
+    }
+
     fn has_process_ended(&self) -> bool {
         self.discovered.program.iter().any(|it| it.has_ended())
     }
@@ -173,8 +184,8 @@ impl TargetState {
         let budget = &self.context.daemon.parse_budget;
         let mut permit = ParsePermit::new(!request.is_scrape || budget.allows_scrape(started));
         // Only a read that opens the readers shows what measuring the target would cost.
-        let with_inputs = is_measured || self.lifecycle.reads_counters();
-        let cpu_at_opening = (!self.readers.is_open(with_inputs)).then(clock::thread_cpu_time);
+        let cpu_at_opening =
+            (!self.readers.is_open(self.scope(is_measured))).then(clock::thread_cpu_time);
         let results = match self.run_readers(request, is_measured, &mut permit) {
             Ok(results) => results,
             Err(progress) => return progress,
@@ -185,9 +196,13 @@ impl TargetState {
         let mut sections = Vec::new();
         let is_served = matches!(self.lifecycle, Lifecycle::Up | Lifecycle::Down);
         if is_served || is_measured {
+            let info = self
+                .choice
+                .as_ref()
+                .map_or(&self.discovered.info, |it| &it.info);
             let served = self
                 .served
-                .sections(results, &self.context, &mut report.problems);
+                .sections(results, info, &self.context, &mut report.problems);
             sections = served
                 .map_err(|it| report.problems.push(it))
                 .unwrap_or_default();
@@ -214,9 +229,8 @@ impl TargetState {
         if !is_served {
             sections.clear();
             self.served.release(&self.context.families);
-            let with_inputs = self.lifecycle.reads_counters();
             self.readers
-                .open(&self.discovered, with_inputs, &self.context);
+                .open(&self.discovered, self.scope(false), &self.context);
             match refusal.filter(|_| self.lifecycle.measure_at().is_some()) {
                 Some(limit) => {
                     report = HealthReport::new(&self.discovered, &[]);
@@ -241,9 +255,8 @@ impl TargetState {
         // The name in a region may bring other rules, which take a second read.
         let mut may_read_again = true;
         loop {
-            let with_inputs = is_measured || self.lifecycle.reads_counters();
             self.readers
-                .open(&self.discovered, with_inputs, &self.context);
+                .open(&self.discovered, self.scope(is_measured), &self.context);
             let pending = self.readers.request(request.since, permit.is_granted);
             if request.may_wait && !pending.is_empty() {
                 return Err(Progress::Waiting(pending));
@@ -298,6 +311,7 @@ impl TargetState {
             started: told.started.or(found.started),
             // The command line comes first, since a region may hold only the start of a value.
             looked_up: [&found.looked_up[..], &told.looked_up[..]].concat(),
+            notes: [&found.notes[..], &told.notes[..]].concat(),
             ..found.clone()
         };
         let config = &self.context.config;
@@ -326,6 +340,9 @@ impl TargetState {
             true => Event::Excluded,
             false => Event::Included(self.discovered.availability),
         });
+        if self.context.config.labels.exported == Exported::OnCollision {
+            self.served.invalidate();
+        }
         (self.choice, self.has_new_choice) = (Some(choice), true);
         has_new_rules
     }
@@ -363,9 +380,20 @@ impl TargetState {
             self.context.daemon.shares.lock().claim(&self.key, claim);
         }
         let has_new_choice = std::mem::take(&mut self.has_new_choice) || self.choice.is_none();
+        let slot_moves = self.context.daemon.slot_moves.load(Relaxed);
+        let may_have_moved = std::mem::replace(&mut self.slot_moves, slot_moves) != slot_moves;
+        if has_new_choice
+            || self
+                .status
+                .as_ref()
+                .is_none_or(|it| it.state.is_served() != state.is_served())
+        {
+            self.update_service(state);
+        }
         let status = match self.status.take() {
             Some(status)
                 if status.is_for(state, &report)
+                    && !may_have_moved
                     && (!has_new_choice || status.identity.info == *info) =>
             {
                 status
@@ -380,6 +408,7 @@ impl TargetState {
         let snapshot = self.status.insert(status).snapshot(sections);
         Progress::Done(TargetSnapshot {
             memory_bytes,
+            has_needless_renames: self.served.has_needless_renames,
             ..snapshot
         })
     }
@@ -388,18 +417,52 @@ impl TargetState {
     fn identify(&self, info: TargetInfo, state: State, before: Option<&Status>) -> Identity {
         let held = before.filter(|it| it.state.is_served());
         let held = held.map(|it| &*it.identity);
-        let mut ids = self.context.ids.lock();
         if state.is_served() {
-            return ids.assign(&self.key, info, held);
+            return self
+                .context
+                .with_ids(|ids| ids.assign(&self.key, info, held));
         }
         if let Some(identity) = held {
-            ids.release(identity);
+            self.context
+                .with_ids(|ids| ids.release(&self.key, identity));
         }
         Identity::new(info.name.clone(), Vec::new(), info)
     }
 
+    /// Only a target that is served is in a service.
+    fn update_service(&self, state: State) {
+        let Some(choice) = &self.choice else { return };
+        let leader = self.discovered.leader();
+        let services = &mut self.context.daemon.services.lock();
+        match state.is_served() && (leader.is_some() || choice.expected_by.is_some()) {
+            true => services.join(&self.key, &self.context.service_of(choice), leader),
+            false => services.withdraw(&self.key),
+        }
+    }
+
+    fn leave_service(&mut self) {
+        let was_served = self.status.as_ref().is_some_and(|it| it.state.is_served());
+        if !was_served && self.choice.is_none() && self.discovered.program.is_some() {
+            self.choose();
+        }
+        let is_starting = self
+            .status
+            .as_ref()
+            .is_none_or(|it| it.state == State::Starting);
+        let services = &mut self.context.daemon.services.lock();
+        let was_member = services.end(&self.key);
+        if let (Some(choice), Some(program)) = (&self.choice, &self.discovered.program)
+            && is_starting
+            && !was_member
+            && !choice.is_excluded
+        {
+            services.end_unserved(self.context.service_of(choice), program);
+        }
+    }
+
     /// Gives back everything that the target holds, and keeps its `last` values for a push.
     fn end(&mut self, last: Option<TargetSnapshot>) -> Progress {
+        self.leave_service();
         self.raise(Event::Ended);
         let context = &self.context;
         if let Some(last) = last.filter(|it| it.state == State::Up && self.is_pushing()) {
@@ -409,7 +472,7 @@ impl TargetState {
         context.daemon.shares.lock().withdraw(&self.key);
         (self.readers, self.choice) = (Readers::default(), None);
         if let Some(status) = self.status.take().filter(|it| it.state.is_served()) {
-            context.ids.lock().release(&status.identity);
+            context.with_ids(|ids| ids.release(&self.key, &status.identity));
             let (id, pid) = (status.identity.id.as_str(), self.discovered.info.pid);
             tracing::info!(id, pid, "target is gone");
         }

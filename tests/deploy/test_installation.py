@@ -12,6 +12,7 @@ class Cargo(unittest.TestCase):
         root, port = scratch(self), free_port()
         # The image's check builds for release. Here the question is only whether all is there.
         options = ["--locked", "--debug", "--target-dir", PROJECT / "target/install"]
+        options += ["--config", "profile.dev.package.shm_exporter.opt-level=0"]
         run("cargo", "install", *options, "--root", root, *source, cwd=root)
         start(self, root / "bin/shm_exporter", f"--web.listen-address=127.0.0.1:{port}")
         jvm = start(self, JAVA, DEPLOY / "compose/apps/Shop.java")
@@ -48,6 +49,23 @@ class Cargo(unittest.TestCase):
 
 
 class Debian(ContainerTest):
+    def test_the_static_binary_loads_no_module_to_look_up_a_name(self):
+        holder, port = self.container("--no-healthcheck", IMAGE), free_port()
+        run("podman", "cp", f"{holder}:/bin/shm_exporter", self.directory)
+        binary, config = self.directory / "shm_exporter", self.directory / "nsswitch"
+        start(self, binary, f"--web.listen-address=127.0.0.1:{port}")
+        eventually(lambda: scrape("shm_exporter_build_info", port))
+        # A binary that followed this file would crash, or without that module find no name.
+        config.write_text("hosts: myhostname\n")
+        script = f"mount --bind {config} /etc/nsswitch.conf && exec {binary} health"
+        run(
+            "unshare",
+            "-m",
+            "sh",
+            "-c",
+            f"{script} --web.listen-address=localhost:{port}",
+        )
+
     def test_the_package_serves_another_users_service_from_inside_its_sandbox(self):
         holder = self.container("--no-healthcheck", IMAGE)
         run("podman", "cp", f"{holder}:/bin/shm_exporter", self.directory)

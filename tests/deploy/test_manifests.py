@@ -1,5 +1,7 @@
 """The manifests, before the tools that will read them."""
 
+import json
+import re
 import secrets
 import unittest
 
@@ -98,6 +100,33 @@ class Manifests(unittest.TestCase):
         self.assertTrue(
             objects["PodMonitor"]["spec"]["podMetricsEndpoints"][0]["honorLabels"]
         )
+
+    def test_given_variables_and_endpoint_keys_are_merged_with_the_charts_own(self):
+        variables = [
+            {"name": "OTEL_RESOURCE_ATTRIBUTES", "value": "k8s.cluster.name=prod"},
+            {"name": "NODE_NAME", "value": "given"},
+        ]
+        endpoint = {"honorLabels": False, "relabelings": [{"targetLabel": "team"}]}
+        monitor = {"enabled": True, "endpoint": endpoint}
+        values = {"env": variables, "podMonitor": monitor}
+        objects = render("--set-json", json.dumps(values))
+
+        expanded = {}
+        for it in objects["DaemonSet"]["spec"]["template"]["spec"]["containers"][0][
+            "env"
+        ]:
+            self.assertNotIn(it["name"], expanded)
+            expanded[it["name"]] = re.sub(
+                r"\$\((\w+)\)", lambda name: expanded[name[1]], it["value"]
+            )
+        self.assertEqual(
+            expanded["OTEL_RESOURCE_ATTRIBUTES"],
+            "host.name=given,k8s.node.name=given,k8s.cluster.name=prod",
+        )
+        [merged] = objects["PodMonitor"]["spec"]["podMetricsEndpoints"]
+        self.assertEqual((merged["port"], merged["honorLabels"]), ("metrics", False))
+        targets = [it.get("targetLabel") for it in merged["relabelings"]]
+        self.assertEqual(targets, [None, "instance", "team"])
 
     def test_compose_accepts_its_file_and_finds_what_it_mounts(self):
         text = run("docker-compose", "-f", DEPLOY / "compose/compose.yaml", "config")

@@ -108,7 +108,7 @@ fn runtime_named_in(text: &str) -> Option<&'static str> {
     }
     let mut words = spaced.split(|it: char| !it.is_alphabetic());
     let lower_case = text.to_lowercase();
-    "hotspot jvm java hsperfdata python ruby xtensa openj9"
+    "hotspot jvm java hsperfdata python ruby xtensa openj9 dotnet php apache nginx varnish"
         .split(' ')
         .find(|name| lower_case.contains(name))
         .or(words.any(|word| word == "mono").then_some("mono"))

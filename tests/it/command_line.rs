@@ -185,3 +185,48 @@ fn dump_works_without_proc() {
             .contains("jvm_threads_current")
     );
 }
+
+#[test]
+fn list_shows_what_the_running_daemon_sees_and_says_which_view_that_is() {
+    let jvm = Launch::jvm("asked", "").start();
+    let daemon = Daemon::with_config("target = [{ match.name = 'asked', name = 'renamed' }]");
+    daemon.await_process(jvm.pid);
+    let list = |words: String| {
+        let run = exporter(&format!("list --json {words}"), &[]);
+        let entries: Vec<serde_json::Value> = serde_json::from_str(&run.stdout).unwrap();
+        (
+            entries.into_iter().find(|it| it["pid"] == jvm.pid),
+            run.stderr,
+        )
+    };
+    let at = |address: &str| format!("--web.listen-address {address}");
+    let locked = Daemon::with_config(
+        "server.basic_auth_users.al = '$2b$04$abcdefghijklmnopqrstuuHQRMHradWrjjbPcbpK37RVvfSYCXoLy'",
+    );
+    let mut keys = Vec::new();
+    for (words, name, view) in [
+        (at(&daemon.address), "renamed", "what the daemon at"),
+        (
+            format!("{} --pid {}", at(&daemon.address), jvm.pid),
+            "renamed",
+            "what the daemon at",
+        ),
+        ("--scan".into(), "asked", "because of --scan"),
+        (at(&locked.address), "asked", "wants a password"),
+        (at(&free_address()), "asked", "no daemon listens"),
+    ] {
+        let (entry, told) = list(words);
+        let entry = entry.unwrap();
+        assert!(
+            entry["name"] == name && told.contains(view),
+            "{entry} {told}"
+        );
+        keys.push(Vec::from_iter(entry.as_object().unwrap().keys().cloned()));
+    }
+    assert!(keys.iter().all(|it| *it == keys[0]));
+    assert!(
+        list(format!("{} --pid {}", at(&daemon.address), daemon.pid()))
+            .1
+            .contains("is no target of the daemon")
+    );
+}

@@ -34,31 +34,59 @@ fn the_scrape_jobs_are_valid_as_far_as_debians_prometheus_can_tell() {
 
 #[test]
 fn every_query_of_the_dashboard_has_data_from_live_processes() {
-    let daemon = Daemon::start();
-    let prometheus = Prometheus::scraping(&daemon.address, false);
-    let (mut jvm, _mono) = (
-        Launch::jvm("graphed", "-XX:+UseG1GC").start(),
-        Launch::mono("Graphed").start(),
+    let daemon = Daemon::with_config(
+        "discovery.interval = '100ms'\ntarget = [{ match.name = 'graphed', expect = 1 }]",
     );
+    let prometheus = Prometheus::scraping(&daemon.address, false);
+    let cgroups = [Cgroup::new("cpu"), Cgroup::with_memory_limit(1 << 30)];
+    cgroups[0].set_cpu_quota(200);
+    let limited = cgroups
+        .iter()
+        .map(|it| Launch::jvm("graphed", "-XX:+UseG1GC").in_cgroup(it).start());
+    let (mut jvms, _mono) = (Vec::from_iter(limited), Launch::mono("Graphed").start());
+    let ending = Launch::jvm("graphed", "").start();
+    daemon.await_process(ending.pid);
+    eventually("Prometheus has the service", || {
+        prometheus.query("shm_target_running{process_name='graphed'} == 3")
+    });
+    drop(ending);
+    assert_dashboard_has_data(&prometheus, None, || drop(jvms[0].ask("garbage 20")));
+}
+
+/// The metrics of these sources are tried where those have their tests.
+const TRIED_ELSEWHERE: [&str; 5] = ["dotnet_", "phpfpm_", "apache_", "nginx_", "varnish_"];
+
+/// Tries the queries on the metrics with this prefix, or else all others. The processes must be called `graphed`.
+pub fn assert_dashboard_has_data(
+    prometheus: &Prometheus,
+    prefix: Option<&str>,
+    mut work: impl FnMut(),
+) {
     let dashboard = read_json(&project("deploy/grafana/dashboard.json"));
-    let panels = dashboard["panels"].as_array().unwrap().iter();
-    let targets: Vec<_> = panels
-        .filter_map(|it| it["targets"].as_array())
-        .flatten()
-        .collect();
-    assert!(targets.len() > 15);
-    for target in targets {
-        let mut query = target["expr"].as_str().unwrap().to_owned();
-        for (variable, value) in [
+    let targets = dashboard["panels"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|it| it["targets"].as_array());
+    let queries = targets.flatten().map(|it| it["expr"].as_str().unwrap());
+    let queries = Vec::from_iter(
+        queries.filter(|query| TRIED_ELSEWHERE.into_iter().find(|it| query.contains(it)) == prefix),
+    );
+    assert!(queries.len() > 2);
+    for query in queries {
+        let variables = [
             ("$instance", ".*"),
             ("$namespace", ".*"),
             ("$process", "[gG]raphed"),
             ("$__rate_interval", "1m"),
-        ] {
-            query = query.replace(variable, value);
-        }
+        ];
+        let query = variables
+            .into_iter()
+            .fold(query.to_owned(), |query, (name, value)| {
+                query.replace(name, value)
+            });
         eventually(&query, || {
-            jvm.ask("garbage 20");
+            work();
             prometheus.query(&query).filter(|it| it.is_finite())
         });
     }

@@ -42,7 +42,14 @@ fn scrape_beside_hostile_writers(scrapes: usize) {
     let scrape = || daemon.get("/metrics", &[("accept", OPENMETRICS)]).text();
     let healthy_lines = |body: &str| {
         let is_its = |line: &&str| {
-            line.starts_with("shop_") || line.starts_with("web_") || line.starts_with("shm_target_")
+            // These move by themselves, or count the hostile writer of the same name too.
+            let may_change = ["memory", "thread_cpu", "running", "starts"]
+                .iter()
+                .any(|it| line.starts_with(&format!("shm_target_{it}")));
+            ["shop_", "web_", "shm_target_"]
+                .iter()
+                .any(|it| line.starts_with(it))
+                && !may_change
         };
         let lines = body
             .lines()
@@ -69,12 +76,18 @@ fn scrape_beside_hostile_writers(scrapes: usize) {
             .with_file("hostile.py", include_bytes!("../programs/hostile.py"))
             .start()
     });
+    let servers = crate::web_servers::start_all();
     eventually("all are found", || {
-        (scrape().matches("\nshm_target_up").count() == 5).then_some(())
+        (scrape().matches("\nshm_target_up").count() == 9).then_some(())
     });
+    let (mut scribblers, mut random) = (
+        servers.each_ref().map(crate::web_servers::scribbler),
+        fastrand::Rng::with_seed(1),
+    );
 
     let (mut validator, mut states) = (Validator::default(), HashSet::new());
     for turn in 0..scrapes {
+        scribblers.iter_mut().for_each(|it| it(&mut random));
         let body = scrape();
         validator.check(&body);
         if turn % 100 == 0 {

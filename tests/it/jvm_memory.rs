@@ -76,7 +76,18 @@ fn series_of(scrape: &Scrape) -> BTreeSet<String> {
             .filter(|it| !["slot", "pid"].contains(&it.0.as_str()));
         format!("{} {:?}", it.name, Vec::from_iter(labels))
     };
-    scrape.0.iter().map(describe).collect()
+    // Only one of the processes in a cgroup has its series.
+    let is_of_cgroup = |it: &Sample| {
+        ["memory", "oom", "cpu"]
+            .iter()
+            .any(|word| it.name.starts_with(&format!("shm_target_{word}")))
+    };
+    scrape
+        .0
+        .iter()
+        .filter(|it| !is_of_cgroup(it))
+        .map(describe)
+        .collect()
 }
 
 #[test]
@@ -205,7 +216,7 @@ fn without_perf_data_it_gives_what_memory_holds_and_says_what_it_lacks() {
     );
     let scrape = daemon.await_process(jvm.pid);
     assert_eq!(scrape.value("shm_target_up"), 1.0);
-    assert!(scrape.info("version").is_some() && !scrape.has_prefix("jvm_safepoint"));
+    assert!(scrape.info("version").is_some() && !scrape.has_prefix("jvm_safepoint_duration"));
 }
 
 #[test]

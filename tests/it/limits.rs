@@ -64,7 +64,7 @@ fn past_the_limit_on_targets_the_greediest_user_gives_way_and_comes_back() {
 #[test]
 fn past_the_limit_on_all_series_the_greediest_gives_way_and_comes_back() {
     alone(|| {
-        let (herd, config) = (Herd::new(), "limits.series = 2150");
+        let (herd, config) = (Herd::new(), "limits.series = 2170");
         let mut greedy = herd.start(2, GREEDY);
         greedy.iter_mut().for_each(|it| drop(it.ask("flood")));
         let daemon = capped("1024:", config);

@@ -51,18 +51,21 @@ fn life_cycle(launch: Launch, name: &str) {
     assert!(daemon.scrape().target("process_name", name).is_none());
 }
 
+// Each of these two runs alone. Until it has opened its base, the other's `Wait` is a counter, and takes the name.
 #[test]
 fn on_the_host_from_start_to_kill() {
-    life_cycle(Launch::mono("OnHost"), "OnHost");
+    alone(|| life_cycle(Launch::mono("OnHost"), "OnHost"));
 }
 
 #[test]
 fn in_a_container_with_its_own_clock_from_start_to_kill() {
-    let launch = Launch::mono("Contained").contained("");
-    life_cycle(
-        launch.through(&["unshare", "--time", "--monotonic", "86400"]),
-        "Contained",
-    );
+    alone(|| {
+        let launch = Launch::mono("Contained").contained("");
+        life_cycle(
+            launch.through(&["unshare", "--time", "--monotonic", "86400"]),
+            "Contained",
+        );
+    });
 }
 
 #[test]

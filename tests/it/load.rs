@@ -132,7 +132,8 @@ fn series_that_are_left_out_or_refused_take_next_to_no_memory() {
     for limit in ["series_per_target = 1000", "series = 1000"] {
         let daemon = host.serve(&format!("limits.{limit}"), 0);
         // Served, the 150,000 series would take 30 MiB.
-        let [now, peak] = [resident(&daemon), peak(&daemon)].map(|it| (it - baseline) / MIB);
+        let [now, peak] =
+            [resident(&daemon), peak(&daemon)].map(|it| it.saturating_sub(baseline) / MIB);
         assert!(now <= 6 && peak <= 24, "{limit}: {now} and {peak} MiB");
     }
 }

@@ -383,3 +383,19 @@ fn a_reload_starts_moves_and_stops_the_pushes() {
     daemon.await_exit();
     assert_eq!([first.requests().len(), second.requests().len()], [1, 1]);
 }
+
+#[test]
+fn a_receiver_of_the_other_protocol_is_named_as_such_with_the_setting() {
+    let receiver = Receiver::start(&[]);
+    for (protocol, port, spoken) in [
+        ("http/protobuf", "grpc", "gRPC"),
+        ("grpc", "http", "HTTP/1.1"),
+    ] {
+        let address = receiver.address(port);
+        let daemon = Daemon::with_config(&format!(
+            "otlp = {{ endpoint = 'http://{address}', protocol = '{protocol}', interval = '1s' }}"
+        ));
+        let advice = format!("the receiver seems to speak {spoken}; set otlp.protocol");
+        eventually(&advice, || daemon.log().contains(&advice).then_some(()));
+    }
+}

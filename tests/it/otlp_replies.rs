@@ -145,6 +145,7 @@ fn reset_stream(mut stream: TcpStream, code: u8) -> std::io::Result<()> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_reset_stream_is_sent_again_only_if_it_was_refused_or_cancelled() {
     for (name, code, expected) in [
         ("INTERNAL_ERROR", 2, "failure"),

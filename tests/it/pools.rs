@@ -262,10 +262,15 @@ fn a_directory_that_is_made_anew_takes_the_old_ones_place() {
         });
         assert_eq!(scrape.value("jobs_total"), 1.0);
         fs::remove_dir_all(&path).unwrap();
-        eventually("it has gone", || {
-            pool(&daemon, &path).is_none().then_some(())
+        let deleted = eventually("it is down", || {
+            pool(&daemon, &path).filter(|it| it.get("shm_target_up") == Some(0.0))
         });
+        assert!(deleted.reasons() == ["deleted"] && !deleted.has_prefix("jobs"));
     }
+    drop(workers);
+    eventually("it has gone", || {
+        pool(&daemon, &path).is_none().then_some(())
+    });
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! A real Prometheus scrapes the daemon in each format.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::net::TcpListener;
 use std::process::Stdio;
@@ -24,11 +25,21 @@ impl Prometheus {
     }
 
     pub fn start(jobs: &[String], protobuf: bool) -> Self {
-        let directory = scratch();
-        let config = format!(
-            "global: {{scrape_interval: 1s}}\nscrape_configs: [{}]",
-            jobs.join(", ")
+        Self::with_config("global: {scrape_interval: 1s}", jobs, protobuf)
+    }
+
+    /// With the shipped alerts, and the usual intervals.
+    pub fn alerting(jobs: &[String]) -> Self {
+        let rules = project("deploy/prometheus/alerts.yml");
+        let head = format!(
+            "global: {{scrape_interval: 15s, evaluation_interval: 15s}}\nrule_files: [{rules:?}]"
         );
+        Self::with_config(&head, jobs, false)
+    }
+
+    fn with_config(head: &str, jobs: &[String], protobuf: bool) -> Self {
+        let directory = scratch();
+        let config = format!("{head}\nscrape_configs: [{}]", jobs.join(", "));
         fs::write(directory.path().join("prometheus.yml"), config).unwrap();
         let address = free_address();
         let mut command = tool("prometheus");
@@ -44,13 +55,23 @@ impl Prometheus {
 
     /// The value of the query's first result, if it has one yet.
     pub fn query(&self, query: &str) -> Option<f64> {
+        self.results(query)?[0]["value"][1].as_str()?.parse().ok()
+    }
+
+    pub fn label_sets(&self, query: &str) -> Vec<BTreeMap<String, String>> {
+        let results = self.results(query).unwrap();
+        let labels = |it: &serde_json::Value| serde_json::from_value(it["metric"].clone()).unwrap();
+        results.as_array().unwrap().iter().map(labels).collect()
+    }
+
+    fn results(&self, query: &str) -> Option<serde_json::Value> {
         let escaped: String = query.bytes().map(|byte| format!("%{byte:02x}")).collect();
         let reply = get(
             &format!("http://{}/api/v1/query?query={escaped}", self.address),
             &[],
         )?;
         let json: serde_json::Value = serde_json::from_slice(&reply.body).ok()?;
-        json["data"]["result"][0]["value"][1].as_str()?.parse().ok()
+        Some(json["data"]["result"].clone())
     }
 }
 

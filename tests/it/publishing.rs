@@ -351,7 +351,7 @@ fn ported_code_runs_under_monos_full_ahead_of_time_compilation() {
 #[test]
 #[ignore = "needs the .NET SDK: scripts/install-runtimes"]
 fn ported_code_runs_under_modern_dotnet() {
-    let (directory, dotnet) = (scratch(), project("target/tools/dotnet/lib/dotnet/dotnet"));
+    let (directory, dotnet) = (scratch(), dotnet::dotnet_root(10).join("dotnet"));
     let sources = BINDING.map(|it| format!("<Compile Include='{}'/>", project(it).display()));
     let description = format!(
         "<Project Sdk='Microsoft.NET.Sdk'><PropertyGroup><OutputType>Exe</OutputType><Nullable>enable</Nullable>\
@@ -396,5 +396,5 @@ fn ported_code_runs_under_modern_dotnet() {
         dotnet.display(),
         out.display()
     );
-    check_csharp(Launch::new(&line), "native");
+    check_csharp(Launch::new(&line), "native,dotnet");
 }

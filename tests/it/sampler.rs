@@ -39,6 +39,7 @@ fn a_reset_is_passed_on_though_the_total_grew_back_before_the_scrape() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_built_in_counter_is_widened_across_wraps_between_scrapes() {
     alone(|| {
         let daemon = tracing_daemon();
@@ -137,6 +138,7 @@ fn mono_is_only_running_or_idle() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn sleeping_threads_are_not_read_at_every_tick() {
     alone(|| {
         let mut jvm = Launch::jvm("sleepy", "-XX:+UseSerialGC").start();

@@ -67,7 +67,11 @@ fn each_format_has_its_content_type_and_can_be_gzipped() {
         ("*/*", "text/plain; version=0.0.4; charset=utf-8"),
         (
             OPENMETRICS,
-            "application/openmetrics-text; version=1.0.0; charset=utf-8",
+            "application/openmetrics-text; version=1.0.0; charset=utf-8; escaping=underscores",
+        ),
+        (
+            "text/plain;version=1.0.0;escaping=values",
+            "text/plain; version=1.0.0; charset=utf-8; escaping=underscores",
         ),
         (protobuf, protobuf),
     ] {

@@ -299,13 +299,17 @@ _shm_exporter() {
             return 0
             ;;
         shm_exporter__subcmd__list)
-            opts="-h --pid --json --config --log.level --log.format --help"
+            opts="-h --pid --json --scan --web.listen-address --config --log.level --log.format --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
                 --pid)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --web.listen-address)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

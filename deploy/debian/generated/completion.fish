@@ -42,6 +42,7 @@ complete -c shm_exporter -n "__fish_shm_exporter_needs_command" -f -a "health" -
 complete -c shm_exporter -n "__fish_shm_exporter_needs_command" -f -a "check-config" -d 'Check a configuration file'
 complete -c shm_exporter -n "__fish_shm_exporter_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
 complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand list" -l pid -d 'Explain this one process, whatever it runs' -r
+complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand list" -l web.listen-address -d 'The address that the daemon was given, if any' -r
 complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand list" -l config -d 'TOML configuration file; none is needed' -r -F
 complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand list" -l log.level -d 'Least severe messages to log [default: info, or error for a command]' -r -f -a "trace\t''
 debug\t''
@@ -51,6 +52,7 @@ error\t''"
 complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand list" -l log.format -d 'Format of the log on standard error' -r -f -a "text\t''
 json\t''"
 complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand list" -l json -d 'Print a JSON array'
+complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand list" -l scan -d 'Look at the processes itself, with its own rights and --config, even if a daemon runs'
 complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand list" -s h -l help -d 'Print help'
 complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand dump" -l config -d 'TOML configuration file; none is needed' -r -F
 complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand dump" -l log.level -d 'Least severe messages to log [default: info, or error for a command]' -r -f -a "trace\t''

@@ -35,10 +35,12 @@ _shm_exporter() {
             (list)
 _arguments "${_arguments_options[@]}" : \
 '--pid=[Explain this one process, whatever it runs]:N:_default' \
+'(--scan)--web.listen-address=[The address that the daemon was given, if any]:ADDR:_default' \
 '--config=[TOML configuration file; none is needed]:FILE:_files' \
 '--log.level=[Least severe messages to log \[default\: info, or error for a command\]]:LEVEL:(trace debug info warn error)' \
 '--log.format=[Format of the log on standard error]:FORMAT:(text json)' \
 '--json[Print a JSON array]' \
+'--scan[Look at the processes itself, with its own rights and --config, even if a daemon runs]' \
 '-h[Print help]' \
 '--help[Print help]' \
 && ret=0

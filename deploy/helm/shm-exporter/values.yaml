@@ -57,7 +57,7 @@ podMonitor:
   enabled: false
   labels: {}
   interval: 30s
-  # Further keys of the endpoint, such as scheme, tlsConfig and basicAuth.
+  # Further keys of the endpoint, such as scheme, tlsConfig and basicAuth. Its relabelings follow ours.
   endpoint: {}
 prometheusRule:
   enabled: false

@@ -66,7 +66,12 @@ impl Endpoint {
                     .query()
                     .map(|query| format!("?{query}"))
                     .unwrap_or_default();
-                format!("{}{HTTP_PATH}{query}", self.0.path().trim_end_matches('/'))
+                // Vendors give out the whole URL, which users then set as the base.
+                let path = self.0.path().trim_end_matches('/');
+                format!(
+                    "{}{HTTP_PATH}{query}",
+                    path.strip_suffix(HTTP_PATH).unwrap_or(path)
+                )
             }
         };
         let mut parts = self.0.clone().into_parts();

@@ -112,7 +112,7 @@ impl<'a> Chunk<'a> {
             kind: match family.kind() {
                 Kind::Histogram => PointKind::Histogram,
                 Kind::Counter => PointKind::Counter,
-                Kind::Gauge if translation.is_none() => PointKind::Gauge,
+                Kind::Gauge if translation.is_none_or(|it| it.stays_gauge) => PointKind::Gauge,
                 Kind::Gauge | Kind::Info => PointKind::UpDown,
             },
             translation,
@@ -150,6 +150,14 @@ impl Metric<'_> {
         for (name, value) in labels.iter() {
             self.put_label(name, &value, buffer);
         }
+        if let Some((key, value)) = self.translation.and_then(|it| it.text_attribute) {
+            put_attribute(
+                self.kind.attributes_field(),
+                key,
+                AnyValue::Text(value),
+                buffer,
+            );
+        }
         if let Some((key, value)) = self.translation.and_then(|it| it.bool_attribute) {
             put_attribute(
                 self.kind.attributes_field(),
@@ -168,6 +176,9 @@ impl Metric<'_> {
         labels: LabelText<'_>,
         sections: &[Section],
     ) -> Option<Value> {
+        if self.translation.is_some_and(|it| !(it.selects)(labels)) {
+            return None;
+        }
         let (Some(translation), &Value::Number(Number::Int(mut number))) =
             (self.translation, &value)
         else {

@@ -344,6 +344,16 @@ pub(super) mod tests {
             ),
             (None, "~ENDPOINT=a:1 ~PROTOCOL=grpc", "https://a:1*"),
             (None, "~ENDPOINT=dns:///a:1 ~PROTOCOL=grpc", "https://a:1*"),
+            (
+                None,
+                "~ENDPOINT=http://a/b/v1/metrics",
+                "http://a/b/v1/metrics",
+            ),
+            (
+                Some("endpoint = 'http://f/v1/metrics/'"),
+                "",
+                "http://f/v1/metrics",
+            ),
             (None, "~ENDPOINT=http://a:/b", "http://a/b/v1/metrics"),
             (
                 None,

@@ -115,7 +115,7 @@ impl Transport {
         let timeout = self.options.timeout;
         let mut outcome = match tokio::time::timeout(timeout, self.exchange(body)).await {
             Ok(Ok(outcome)) => outcome,
-            Ok(Err(failure)) => outcome_of(&*failure),
+            Ok(Err(failure)) => outcome_of(&*failure, self.options.protocol),
             Err(_) => Outcome::Retry(format!("no answer within {timeout:?}"), None),
         };
         if let Some(reason) = outcome.reason_mut() {
@@ -318,7 +318,7 @@ impl Connection {
 }
 
 /// Interprets an exchange that brought no whole reply.
-fn outcome_of(failure: &(dyn Error + 'static)) -> Outcome {
+fn outcome_of(failure: &(dyn Error + 'static), protocol: Protocol) -> Outcome {
     if failure.is::<LengthLimitError>() || failure.is::<ReplyTooLarge>() {
         return Outcome::Refused(ReplyTooLarge.to_string());
     }
@@ -327,7 +327,25 @@ fn outcome_of(failure: &(dyn Error + 'static)) -> Outcome {
         .filter_map(|cause| cause.downcast_ref::<h2::Error>())
         .find_map(|error| error.reason().filter(|_| error.is_reset()));
     let texts: Vec<_> = causes().map(ToString::to_string).collect();
-    reset.map_or_else(|| Outcome::Retry(texts.join(": "), None), reply::of_reset)
+    let text = match causes().any(|it| is_other_protocol(it, protocol)) {
+        true => format!("{} ({})", protocol.advice_on_mismatch(), texts.join(": ")),
+        false => texts.join(": "),
+    };
+    reset.map_or(Outcome::Retry(text, None), reply::of_reset)
+}
+
+/// Whether an error shows that the receiver answered in the other version of HTTP.
+fn is_other_protocol(error: &(dyn Error + 'static), ours: Protocol) -> bool {
+    match ours {
+        // A gRPC server sends its settings unasked, and hyper has no test for that error.
+        Protocol::Http => error
+            .downcast_ref::<hyper::Error>()
+            .is_some_and(|it| it.is_parse() || it.to_string().contains("unexpected message")),
+        // The text "HTT" reads as the length of a frame of 4.7 MB.
+        Protocol::Grpc => error
+            .downcast_ref::<h2::Error>()
+            .is_some_and(|it| it.is_library() && it.reason() == Some(h2::Reason::FRAME_SIZE_ERROR)),
+    }
 }
 
 /// Returns `None` for a body that is not the gzip that it claims to be.

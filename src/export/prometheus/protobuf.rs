@@ -59,10 +59,16 @@ impl ProtobufEncoder {
         let family = prometheus_protobuf::encode(&registry)
             .ok()
             .and_then(|mut it| it.pop());
+        let described = &self.by_family.blocks[self.block].family;
         let family = match (family, start) {
             (Some(MetricFamily { metric, .. }), Some(_)) => MetricFamily {
                 metric,
                 ..MetricFamily::default()
+            },
+            // The crate gives every counter `_total`.
+            (Some(family), None) if described.is_bare() => MetricFamily {
+                name: described.name().into(),
+                ..family
             },
             (family, _) => family.unwrap_or_default(),
         };

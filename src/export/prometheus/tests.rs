@@ -63,6 +63,7 @@ fn target(labels: Labels, section: &Section) -> TargetSnapshot {
         time: 0.0,
         read_time: Duration::ZERO,
         memory_bytes: 0,
+        has_needless_renames: false,
     }
 }
 

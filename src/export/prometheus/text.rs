@@ -86,11 +86,13 @@ impl Writer {
     fn describe(&mut self, text: &mut Vec<u8>, family: &Family) {
         self.bounds = None;
         self.name.clear();
-        append(&mut self.name, [family.name(), family.kind().suffix()]);
+        append(&mut self.name, [family.name(), family.suffix()]);
         let (ending, kind) = match (family.kind(), self.is_open_metrics) {
-            (Kind::Info, false) => ("_info", Kind::Gauge),
-            (Kind::Counter, false) => ("_total", Kind::Counter),
-            (kind, _) => ("", kind),
+            (Kind::Info, false) => ("_info", Kind::Gauge.as_str()),
+            (kind, false) => (family.suffix(), kind.as_str()),
+            // OpenMetrics allows no counter without `_total`.
+            _ if family.is_bare() => ("", "unknown"),
+            (kind, true) => ("", kind.as_str()),
         };
         let unit = family
             .stem_and_unit()
@@ -99,7 +101,7 @@ impl Writer {
             .map(Unit::suffix);
         let lines = [
             ("# HELP ", Some(family.help())),
-            ("# TYPE ", Some(kind.as_str())),
+            ("# TYPE ", Some(kind)),
             ("# UNIT ", unit.map(|it| &it[1..])),
         ];
         for (start, content) in lines {

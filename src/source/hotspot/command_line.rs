@@ -1,5 +1,7 @@
 //! Finds a JVM's options and the name of its program in its command line.
 
+use std::path::Path;
+
 /// Launcher options whose value is the next argument.
 const OPTIONS_WITH_VALUE: &[&str] = &[
     "-cp",
@@ -34,17 +36,33 @@ pub fn split_at_program(arguments: &[String]) -> (&[String], &[String]) {
 
 /// Splits a line of options as the JVM does: at spaces, but not inside quotes.
 pub fn split_quoted(line: &str) -> Vec<String> {
+    split_line(line, false).0
+}
+
+/// Splits a file of options. Returns `None` if a quote goes on past its line, which is rare and has
+/// rules of its own.
+pub fn split_file(text: &str) -> Option<Vec<String>> {
+    let mut words = Vec::new();
+    for (line, is_in_quote) in text.lines().map(|it| split_line(it, true)) {
+        words.extend((!is_in_quote).then_some(line)?);
+    }
+    Some(words)
+}
+
+/// Also returns whether the line ends inside a quote.
+fn split_line(line: &str, has_comments: bool) -> (Vec<String>, bool) {
     let (mut words, mut quote) = (vec![String::new()], None);
     for c in line.chars() {
         match quote {
             Some(opening) if c == opening => quote = None,
             None if matches!(c, '"' | '\'') => quote = Some(c),
             None if c.is_whitespace() => words.push(String::new()),
+            None if c == '#' && has_comments && words.last().is_some_and(String::is_empty) => break,
             _ => words.last_mut().into_iter().for_each(|word| word.push(c)),
         }
     }
     words.retain(|word| !word.is_empty());
-    words
+    (words, quote.is_some())
 }
 
 /// Returns the program that the arguments of `java` name.
@@ -63,6 +81,12 @@ pub fn program_of_arguments(arguments: &[String]) -> Option<String> {
     let main = rest.first()?.trim_start_matches("--module=");
     if options.iter().any(|option| option == "-jar") {
         archive_name(main)
+    } else if options
+        .iter()
+        .any(|it| it == "--source" || it.starts_with("--source="))
+    {
+        // The file is a script, which may have any name.
+        Some(Path::new(main).file_stem()?.to_str()?.into())
     } else {
         source_name(main).or_else(|| class_name(main))
     }
@@ -89,7 +113,7 @@ pub fn program_of_command(command: &str, class_path: Option<&str>) -> Option<Str
 }
 
 /// Returns the class in `Class` or `module/Class`.
-fn class_name(main: &str) -> Option<String> {
+pub fn class_name(main: &str) -> Option<String> {
     let module_and_class = main
         .split_once('/')
         .filter(|(module, _)| !module.is_empty());
@@ -102,7 +126,7 @@ fn source_name(path: &str) -> Option<String> {
     class_name(path.rsplit('/').next()?.strip_suffix(".java")?)
 }
 
-fn archive_name(path: &str) -> Option<String> {
+pub fn archive_name(path: &str) -> Option<String> {
     const LONGEST_FILE_NAME: usize = 255;
     let file = path
         .rsplit('/')

@@ -4,14 +4,20 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use super::command_line;
+use super::options::{LAUNCHER, Options};
+use super::{command_line, service_name};
 use crate::model::{Problem, Reason};
 use crate::procfs::CommandLine;
 use crate::source::{Runtime, RuntimeProcess};
 
 /// The JVM appends its user's name to this.
 pub const DIRECTORY_PREFIX: &str = "hsperfdata_";
-const LAUNCHER: &str = "java";
+#[rustfmt::skip]
+const TOOLS: [&str; 24] = [
+    "jar", "jarsigner", "javac", "javadoc", "javap", "jcmd", "jconsole", "jdb", "jdeprscan", "jdeps", "jfr", "jhsdb",
+    "jimage", "jinfo", "jlink", "jmap", "jmod", "jpackage", "jps", "jshell", "jstack", "jstat", "keytool", "serialver",
+];
+const HOME: &str = "/tmp";
 
 pub struct Jvm;
 
@@ -28,8 +34,8 @@ impl Runtime for Jvm {
         "VM Thread"
     }
 
-    fn home(&self) -> &'static Path {
-        Path::new("/tmp")
+    fn home(&self) -> Option<&'static Path> {
+        Some(Path::new(HOME))
     }
 
     fn runs_in(&self, code: &BTreeSet<String>) -> bool {
@@ -42,16 +48,24 @@ impl Runtime for Jvm {
         command_line::program_of_arguments(&command_line.arguments)
     }
 
-    fn property(&self, runtime_process: &RuntimeProcess<'_>, name: &str) -> Option<String> {
-        let prefix = format!("-D{name}=");
-        let options = options(runtime_process);
-        Some(
-            options
-                .iter()
-                .rev()
-                .find_map(|it| it.strip_prefix(&prefix))?
-                .into(),
-        )
+    fn program_by_files(&self, process: &RuntimeProcess<'_>) -> Option<String> {
+        command_line::program_of_arguments(&Options::of(process).arguments)
+    }
+
+    fn service(&self, process: &RuntimeProcess<'_>) -> Option<String> {
+        service_name::find(process)
+    }
+
+    fn tools(&self) -> &'static [&'static str] {
+        &TOOLS
+    }
+
+    fn property(&self, process: &RuntimeProcess<'_>, name: &str) -> Option<String> {
+        let options = Options::of(process);
+        options
+            .property(name)
+            .or(options.are_all_known.then_some(""))
+            .map(Into::into)
     }
 
     fn diagnose(&self, runtime_process: &RuntimeProcess<'_>) -> Problem {
@@ -62,12 +76,19 @@ impl Runtime for Jvm {
                 "run the program on a HotSpot JVM, or monitor it with jmx_exporter",
             );
         }
-        disabling_flag(&options(runtime_process))
-            .or_else(|| runtime_process.cannot_write_to(self.home()))
-            .or_else(|| user_directory_fault(runtime_process, self.home()))
+        let options = Options::of(runtime_process);
+        let cause = match options.has_changed_file {
+            true => {
+                "the JVM has mapped no hsperfdata file, and a file of its options has changed or gone since it started, so it does not tell why"
+            }
+            false => "the JVM has mapped no hsperfdata file",
+        };
+        disabling_flag(&options)
+            .or_else(|| runtime_process.cannot_write_to(Path::new(HOME)))
+            .or_else(|| user_directory_fault(runtime_process, Path::new(HOME)))
             .unwrap_or(Problem::new(
                 Reason::NoRegion,
-                "the JVM has mapped no hsperfdata file",
+                cause,
                 "look for -XX:+PerfDisableSharedMem or -XX:-UsePerfData in its options",
             ))
     }
@@ -77,58 +98,35 @@ pub fn is_open_j9(code: &BTreeSet<String>) -> bool {
     code.iter().any(|name| name.starts_with("libj9vm"))
 }
 
-/// The JVM's options from every place that it takes them, weakest first.
-fn options(runtime_process: &RuntimeProcess<'_>) -> Vec<String> {
-    const MAX_FILES: usize = 8;
-    let words = |text: Option<String>| -> Vec<String> {
-        let lines = text.as_deref().unwrap_or_default().lines();
-        let lines = lines.filter(|line| !line.trim_start().starts_with('#'));
-        lines.flat_map(command_line::split_quoted).collect()
-    };
-    let variable = |name| words(runtime_process.process.environment_variable(name));
-    let mut files_left = MAX_FILES;
-    let mut expand = |options: Vec<String>, prefix: &str| -> Vec<String> {
-        let expand_one = |option: String| match option.strip_prefix(prefix) {
-            Some(path) if files_left > 0 => {
-                files_left -= 1;
-                words(runtime_process.root.read_text(Path::new(path)))
-            }
-            _ => vec![option],
-        };
-        options.into_iter().flat_map(expand_one).collect()
-    };
-
-    let mut options = variable("JAVA_TOOL_OPTIONS");
-    let arguments = runtime_process.command_line.arguments.iter();
-    if runtime_process.command_line.executable == LAUNCHER {
-        let mut line = variable("JDK_JAVA_OPTIONS");
-        line.extend(arguments.cloned());
-        options.extend_from_slice(command_line::split_at_program(&expand(line, "@")).0);
-    } else {
-        // The JDK's tools pass an option on when -J precedes it.
-        options.extend(arguments.map(|argument| argument.trim_start_matches("-J").to_owned()));
-    }
-    options.extend(variable("_JAVA_OPTIONS"));
-    expand(options, "-XX:VMOptionsFile=")
-}
-
-fn disabling_flag(options: &[String]) -> Option<Problem> {
+fn disabling_flag(options: &Options) -> Option<Problem> {
     [
         ("-XX:-UsePerfData", "-XX:+UsePerfData"),
         ("-XX:+PerfDisableSharedMem", "-XX:-PerfDisableSharedMem"),
     ]
     .into_iter()
-    .find(|(off, on)| {
-        let last = options.iter().rfind(|option| option == off || option == on);
-        last.is_some_and(|option| option == off)
-    })
+    .find(|&(off, on)| options.strongest_first().find(|&it| it == off || it == on) == Some(off))
     .map(|(flag, _)| {
         Problem::new(
             Reason::Disabled,
             format!("the JVM runs with {flag}, so it writes no hsperfdata"),
-            "remove that flag and restart it; a /tmp on tmpfs avoids the disk stalls it is set against",
+            "let the exporter read its memory, which needs no restart. Without that flag, a /tmp on disk can lengthen \
+             its pauses, so remove it only if /tmp is a tmpfs",
         )
     })
+}
+
+/// A JVM makes no file if another holds a lock on the one of that name.
+fn taken_file(process: &RuntimeProcess<'_>, directory: &Path) -> Option<Problem> {
+    let path = directory.join(process.credentials.inner_pid.to_string());
+    process.root.directory.metadata(&path).ok()?;
+    Some(Problem::new(
+        Reason::NoRegion,
+        format!(
+            "{} exists and is not this JVM's, as when a JVM with the same pid in another pid namespace holds it",
+            path.display()
+        ),
+        "give each container its own /tmp, and restart this one",
+    ))
 }
 
 fn user_directory_fault(runtime_process: &RuntimeProcess<'_>, home: &Path) -> Option<Problem> {
@@ -145,14 +143,18 @@ fn user_directory_fault(runtime_process: &RuntimeProcess<'_>, home: &Path) -> Op
     };
     let directory = home.join(format!("{DIRECTORY_PREFIX}{user}"));
     let metadata = runtime_process.root.directory.metadata(&directory).ok()?;
-    let fault = if !metadata.is_dir() {
-        "is not a plain directory"
+    // Other JVMs may have their files in the directory, so no remedy removes it.
+    let (fault, remedy) = if !metadata.is_dir() {
+        ("is not a plain directory", "rename it".into())
     } else if metadata.mode() & 0o022 != 0 {
-        "is writable by other users"
+        ("is writable by other users", "run `chmod 755` on it".into())
     } else if uid != 0 && metadata.uid() != uid {
-        "belongs to another user"
+        (
+            "belongs to another user",
+            format!("find out who made it, give it to uid {inner_uid} with `chown`"),
+        )
     } else {
-        return None;
+        return taken_file(runtime_process, &directory);
     };
     Some(Problem::new(
         Reason::UnusableDirectory,
@@ -160,6 +162,6 @@ fn user_directory_fault(runtime_process: &RuntimeProcess<'_>, home: &Path) -> Op
             "the JVM's {} {fault}, so it refuses it",
             directory.display()
         ),
-        "remove it and restart the JVM, which then makes its own",
+        format!("{remedy}, and restart the JVM"),
     ))
 }

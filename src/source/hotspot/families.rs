@@ -110,6 +110,7 @@ crate::model::families! {
     LAST_PROMOTED = gauge("jvm_gc_last_promoted_bytes", "What the last young collection promoted. Parallel."),
     SAFEPOINTS = counter("jvm_safepoints", "Times that the JVM has stopped all application threads."),
     SAFEPOINT_DURATIONS = histogram("jvm_safepoint_duration_seconds", "The length of each safepoint, including the time to reach it."),
+    SAFEPOINT_IN_PROGRESS = gauge("jvm_safepoint_in_progress_seconds", "How long the safepoint now under way has lasted, including the time to reach it, or 0."),
     SAFEPOINT_STOPPED = counter("jvm_safepoint_stopped_seconds", "Time spent in safepoints, including the time to reach them."),
     SAFEPOINT_SYNC = counter("jvm_safepoint_sync_seconds", "Time spent waiting for threads to reach safepoints."),
     VM_THREAD_CPU = counter("jvm_vm_thread_cpu_seconds", "CPU time of the VM thread, which does the Serial collector's work. JDK 25."),

@@ -55,7 +55,7 @@ impl Flags {
 pub fn recorded_properties(counters: &Counters<'_>, lookups: &[Lookup]) -> Vec<(Lookup, String)> {
     let value = |lookup: &Lookup| match lookup {
         Lookup::Property(name) => property(&counters.string("java.rt.vmArgs")?, name),
-        Lookup::Variable(_) => None,
+        _ => None,
     };
     lookups
         .iter()

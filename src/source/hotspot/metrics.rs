@@ -9,7 +9,7 @@ use crate::model::{
     Family, Number, Problem, ReaderInfo, Reason, RuntimeName, Schema, label, names,
 };
 use crate::source::Writer;
-use crate::source::process_usage::START_TIME;
+use crate::source::process::START_TIME;
 
 /// A series that is the sum of some counters. It is absent if one of them is.
 struct SummedSeries {
@@ -80,7 +80,7 @@ pub fn schema(counters: &Counters<'_>, names: Names, writer: Writer) -> Schema {
             started: counters
                 .constant(BEGIN_TIME)
                 .map(|millis| millis as f64 / 1000.0),
-            looked_up: Vec::new(),
+            ..ReaderInfo::default()
         },
         life: counters.constant(BEGIN_TIME).unwrap_or(0),
         problems: counters.table.problems.clone(),

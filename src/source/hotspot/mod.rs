@@ -13,12 +13,15 @@ mod flags;
 mod gc;
 mod inventory;
 mod layout;
+mod manifest;
 mod memory;
 mod metrics;
+mod options;
 mod pauses;
 mod perf_data;
 mod raw;
 mod semconv;
+mod service_name;
 mod settings;
 #[cfg(test)]
 mod tests;
@@ -51,4 +54,12 @@ pub fn source(Settings { names }: Settings) -> Source {
         inventory: Some(PerfData::inventory),
         ..Source::named(NAME)
     }
+}
+
+/// Parses the bytes as a file of options, and as a jar.
+#[cfg(any(test, fuzzing))]
+pub fn fuzz_launch(bytes: &[u8]) {
+    command_line::split_file(&String::from_utf8_lossy(bytes));
+    manifest::Manifest::of_archive(bytes, bytes.len() as u64)
+        .map(|it| it.get("Main-Class").is_some());
 }

@@ -3,7 +3,7 @@
 use super::Names;
 use super::families::*;
 use crate::model::{Attributes, Convention, Form, Instrument, Translation};
-use crate::source::process_usage::CPU;
+use crate::source::process::CPU;
 
 macro_rules! instruments {
     ($($static:ident = $name:literal $unit:literal $description:literal,)*) => {

@@ -8,6 +8,7 @@ use crate::procfs::CommandLine;
 use crate::source::{Runtime, RuntimeProcess};
 
 const OFF_SWITCH: &str = "MONO_DISABLE_SHARED_AREA";
+const HOME: &str = "/dev/shm";
 
 pub struct MonoRuntime;
 
@@ -24,8 +25,8 @@ impl Runtime for MonoRuntime {
         "SGen worker"
     }
 
-    fn home(&self) -> &'static Path {
-        Path::new("/dev/shm")
+    fn home(&self) -> Option<&'static Path> {
+        Some(Path::new(HOME))
     }
 
     fn runs_in(&self, code: &BTreeSet<String>) -> bool {
@@ -58,11 +59,7 @@ impl Runtime for MonoRuntime {
     }
 
     fn diagnose(&self, runtime_process: &RuntimeProcess<'_>) -> Problem {
-        if runtime_process
-            .process
-            .environment_variable(OFF_SWITCH)
-            .is_some()
-        {
+        if runtime_process.environment.get(OFF_SWITCH).is_some() {
             return Problem::new(
                 Reason::Disabled,
                 format!("{OFF_SWITCH} is set, so Mono keeps its counters to itself"),
@@ -70,7 +67,7 @@ impl Runtime for MonoRuntime {
             );
         }
         runtime_process
-            .cannot_write_to(self.home())
+            .cannot_write_to(Path::new(HOME))
             .unwrap_or(Problem::new(
                 Reason::NoRegion,
                 "the Mono runtime has mapped no shared area",

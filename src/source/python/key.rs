@@ -31,6 +31,8 @@ pub enum Role {
 pub struct Metric {
     pub name: String,
     pub class: Class,
+    /// For a counter of Ruby's, what its declared name has after `name`. There `x` and `x_total` are two metrics.
+    pub ruby_ending: Option<&'static str>,
     pub help: String,
     /// The text that its keys begin with, by which they can be told without being parsed.
     pub prefix: Box<[u8]>,
@@ -137,16 +139,30 @@ impl Key {
             } => Some((bound.to_bits(), is_cumulative)),
             _ => None,
         };
+        let ending = if sample.ends_with("_total") {
+            "_total"
+        } else {
+            ""
+        };
+        let ruby_ending = (is_ruby && file.class == Class::Counter).then_some(ending);
         Some(Self {
             index: 0,
             weight: 1 + (text.len() / 512) as u32,
             hash: hash_of(text, file),
-            sample: keyed_hash((file.class, discriminant(&role), bound, family, &labels)),
+            sample: keyed_hash((
+                file.class,
+                discriminant(&role),
+                bound,
+                family,
+                ruby_ending == Some(""),
+                &labels,
+            )),
             labels: labels.into(),
             role,
             metric: Arc::new(Metric {
                 name: family.into(),
                 class: file.class,
+                ruby_ending,
                 help: names::legal_help(help.unwrap_or_default()),
                 prefix: prefix_of(text).into(),
             }),

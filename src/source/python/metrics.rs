@@ -1,10 +1,10 @@
 //! Merges values as the library's `MultiProcessCollector` does, and names the series.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::num::NonZeroU32;
 
 use super::file_name::{Class, Mode};
-use super::key::{Key, Role, kind};
+use super::key::{Key, Metric, Role, kind};
 use super::keys::Keys;
 use crate::memory::AllocationGuard;
 use crate::model::{
@@ -100,11 +100,24 @@ pub fn schema(keys: &Keys, guard: &mut AllocationGuard) -> Result<(Schema, Colum
     guard.allow(16 * keys.end)?;
     columns.of_key.resize(keys.end, None);
     let mut keys: Vec<_> = keys.iter().collect();
-    keys.sort_unstable_by_key(|key| (&key.metric.name, key.metric.class, &key.labels));
+    // Ruby serves a counter as it was declared, so it can stand beside another metric of the same stem.
+    let has_total = |it: &Metric| it.class == Class::Counter && it.ruby_ending != Some("");
+    let stems = HashSet::<_>::from_iter(
+        keys.iter()
+            .map(|it| (&it.metric.name, has_total(&it.metric))),
+    );
+    let declared_ending = |metric: &Metric| {
+        let is_shared = || {
+            [true, false]
+                .iter()
+                .all(|&it| stems.contains(&(&metric.name, it)))
+        };
+        metric.ruby_ending.filter(|_| is_shared())
+    };
+    let identity = |key: &Key| (key.metric.class, declared_ending(&key.metric));
+    keys.sort_unstable_by_key(|key| (&key.metric.name, identity(key), &key.labels));
     let mut previous = None;
-    for keys in
-        keys.chunk_by(|a, b| (&a.metric.name, a.metric.class) == (&b.metric.name, b.metric.class))
-    {
+    for keys in keys.chunk_by(|a, b| a.metric.name == b.metric.name && identity(a) == identity(b)) {
         let (name, class) = (&keys[0].metric.name, keys[0].metric.class);
         let helps = keys.iter().map(|key| key.metric.help.as_str());
         let help = helps
@@ -119,7 +132,9 @@ pub fn schema(keys: &Keys, guard: &mut AllocationGuard) -> Result<(Schema, Colum
             ""
         };
         let mut family = Family::published(kind(class), &format!("{name}{ending}"), help);
-        if previous.replace(name) == Some(name) {
+        if let Some(ending) = declared_ending(&keys[0].metric) {
+            family = Family::published(kind(class), &format!("{name}{ending}_total"), help).bare();
+        } else if previous.replace(name) == Some(name) {
             family = Family::foreign(kind(class), "", help, &format!("{name} ({class:?})"))
                 .renamed(family.name());
             if schema.problems.is_empty() {

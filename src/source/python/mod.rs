@@ -2,6 +2,7 @@
 //! `prometheus-client-mmap`. One directory is one target.
 
 mod aggregator;
+mod application;
 mod command_line;
 mod file_name;
 mod key;
@@ -15,6 +16,7 @@ mod tests;
 mod worker_file;
 
 use std::ffi::OsStr;
+use std::path::Path;
 use std::sync::Arc;
 
 use self::file_name::FileName;
@@ -46,10 +48,17 @@ impl DirectorySource for Multiprocess {
         command_line::program(command_line)
     }
 
-    /// Python's `multiprocessing` starts its workers this way where it does not fork them.
+    fn application(&self, command_line: &CommandLine, directory: &Path) -> Option<String> {
+        application::name(command_line, directory)
+    }
+
+    /// Python's `multiprocessing` starts its workers, or the server that forks them, with a line of code.
     fn is_spawned_by_master(&self, command_line: &CommandLine) -> bool {
-        let last = command_line.arguments.last();
-        last.is_some_and(|it| it == "--multiprocessing-fork")
+        let is_starter = |it: &String| {
+            it == "--multiprocessing-fork"
+                || it.contains("from multiprocessing.forkserver import main")
+        };
+        command_line.arguments.last().is_some_and(is_starter)
     }
 
     fn open(&self, directory: &Arc<WorkerDirectory>, options: &ReaderOptions) -> Box<dyn Reader> {

@@ -268,3 +268,27 @@ fn names_are_whole_and_legal_and_a_conflict_is_reported() {
     assert_eq!(Vec::from_iter(reading.values.keys()), expected);
     assert_eq!(reading.reasons, [Reason::TypeConflict]);
 }
+
+#[test]
+fn ruby_counters_that_differ_only_in_total_are_not_added() {
+    let fixture = Fixture::new(&[]);
+    let write = |name: &str, metric: &str, value| {
+        let key = format!(r#"["{metric}","{metric}",[],[]]"#);
+        fs::write(fixture.0.path().join(name), file(&key, value)).unwrap();
+    };
+    write("counter_1-0.db", "jobs", 3.0);
+    write("counter_2-0.db", "jobs_total", 40.0);
+    write("counter_3-0.db", "conns_total", 5.0);
+    write("gauge_max_3-0.db", "conns", 6.0);
+    write("counter_4-0.db", "alone", 7.0);
+    let reading = fixture.read();
+    for (series, value) in [
+        ("jobs", 3.0),
+        ("jobs_total", 40.0),
+        ("conns_total", 5.0),
+        ("conns", 6.0),
+        ("alone_total", 7.0),
+    ] {
+        assert_eq!(reading.get(series), Some(value), "{series}");
+    }
+}

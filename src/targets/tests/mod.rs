@@ -5,6 +5,7 @@ mod isolation;
 mod life;
 mod limits;
 mod series;
+mod services;
 mod several_readers;
 
 use std::sync::Arc;
@@ -23,6 +24,7 @@ use crate::source::{ReaderOptions, Sources};
 #[serde(default)]
 struct Tables {
     limits: Limits,
+    labels: super::LabelSettings,
     sampler: crate::series::SamplerSettings,
     target: Vec<crate::rules::TargetRule>,
     rule: Vec<crate::rules::Rule>,
@@ -37,7 +39,8 @@ fn config(toml: &str) -> CollectConfig {
     CollectConfig {
         fields: Vec::new(),
         sources: Sources::new(Default::default(), options),
-        labels: Default::default(),
+        labels: tables.labels,
+        keep_ended: Duration::from_secs(900),
         sampler: Arc::new(tables.sampler),
         targets: tables.target,
         rules: tables.rule.into(),
@@ -108,13 +111,21 @@ impl Fixture {
     }
 
     fn add_process(&mut self, number: u32, script: &Script) -> FakeProcess {
+        self.add_process_with(number, discovered(script)).0
+    }
+
+    fn add_process_with(
+        &mut self,
+        number: u32,
+        mut target: DiscoveredTarget,
+    ) -> (FakeProcess, Arc<Program>) {
         let fake = self.host.start("program");
         let process = self.host.procfs().open(fake.pid).unwrap();
         let stat = process.stat().unwrap();
-        let mut target = discovered(script);
-        target.program = Some(Arc::new(Program::new(process, stat)));
+        let program = Arc::new(Program::new(process, stat));
+        target.program = Some(Arc::clone(&program));
         self.announce(number, target);
-        fake
+        (fake, program)
     }
 
     fn remove(&self, number: u32) {

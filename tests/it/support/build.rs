@@ -68,6 +68,12 @@ pub static JAR: LazyLock<Vec<u8>> = LazyLock::new(|| {
 pub static TRUTH: LazyLock<Vec<u8>> =
     LazyLock::new(|| jar("Truth", &[project("tests/programs/Truth.java")]));
 
+pub static INCIDENT: LazyLock<Vec<u8>> =
+    LazyLock::new(|| jar("Incident", &[project("tests/programs/Incident.java")]));
+
+pub static DOTNET: LazyLock<Vec<u8>> =
+    LazyLock::new(|| super::dotnet::compile(&project("tests/programs/Runtime.cs"), 8, None));
+
 pub static SHOP: LazyLock<Vec<u8>> =
     LazyLock::new(|| assembly("Shop.exe", &["tests/programs/Shop.cs"]));
 

@@ -142,6 +142,27 @@ impl Daemon {
         eventually("the process is served", || self.process(pid))
     }
 
+    /// Waits until the process has these values, and returns all of its series then.
+    #[track_caller]
+    pub fn await_values(&self, pid: u32, expected: &[(&str, f64)]) -> Scrape {
+        let has_all = |scrape: &Scrape| {
+            expected
+                .iter()
+                .all(|&(series, value)| scrape.get(series) == Some(value))
+        };
+        eventually(&format!("it has {expected:?}"), || {
+            self.process(pid).filter(has_all)
+        })
+    }
+
+    /// Waits until a series of the service of this name has this value, and returns all of its series then.
+    #[track_caller]
+    pub fn await_value(&self, service: &str, series: &str, value: f64) -> Scrape {
+        eventually(&format!("{series} of {service} is {value}"), || {
+            Some(self.scrape().service(service)).filter(|it| it.get(series) == Some(value))
+        })
+    }
+
     /// Returns once a whole pass of discovery has run since the call.
     #[track_caller]
     pub fn await_pass(&self) {

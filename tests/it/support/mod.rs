@@ -1,6 +1,8 @@
 mod bindfs;
 pub mod build;
+mod cgroup;
 mod daemon;
+pub mod dotnet;
 mod isolation;
 mod large_inputs;
 mod mxbeans;
@@ -8,6 +10,7 @@ mod pki;
 mod program;
 mod receiver;
 mod scrape;
+pub mod servers;
 pub mod source_tree;
 mod truth;
 
@@ -19,6 +22,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub use bindfs::Bindfs;
+pub use cgroup::Cgroup;
 pub use daemon::{Daemon, OPENMETRICS, Reply, get};
 pub use isolation::{Herd, alone};
 pub use large_inputs::{LargeInput, announce_change};
@@ -27,6 +31,7 @@ pub use pki::Pki;
 pub use program::{Background, Launch, Program, java_tool};
 pub use receiver::{Point, Receiver, Request, Resource, number};
 pub use scrape::{Sample, Scrape};
+pub use servers::WebServer;
 pub use truth::{
     Expect, compare_with_mxbeans, field_tables, java_of, parse_fields, usual_expectation,
 };

@@ -3,12 +3,13 @@
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use super::build::{JAR, SHOP};
+use super::build::{DOTNET, INCIDENT, JAR, SHOP};
+use super::dotnet::{SETTINGS, dotnet_root};
 use super::{eventually, fixture, scratch};
 
 /// From `JAVA_HOME` if it is set, so that the live tests can run on any JDK.
@@ -34,6 +35,29 @@ impl Launch {
         Self::new(&line).with_file(&format!("{name}-1.2.3.jar"), &JAR)
     }
 
+    /// See `Incident.java`. Its `process_name` is `name`.
+    pub fn incident(name: &str, options: &str) -> Self {
+        Self::incident_on(&java_tool("java"), name, options)
+    }
+
+    pub fn incident_on(java: &Path, name: &str, options: &str) -> Self {
+        let line = format!(
+            "{} -Xmx64m -XX:+UseSerialGC -Dpassword=EXAMPLE-1 {options} -jar {name}.jar",
+            java.display()
+        );
+        Self::new(&line).with_file(&format!("{name}.jar"), &INCIDENT)
+    }
+
+    /// Its `process_name` is `name`. `variables` are like `DOTNET_gcServer=1`.
+    pub fn dotnet(release: u32, name: &str, variables: &str) -> Self {
+        let line = format!(
+            "env {variables} {} {name}.dll EXAMPLE-2",
+            dotnet_root(release).join("dotnet").display()
+        );
+        let launch = Self::new(&line).with_file(&format!("{name}.dll"), &DOTNET);
+        launch.with_file(&format!("{name}.runtimeconfig.json"), SETTINGS.as_bytes())
+    }
+
     pub fn mono(name: &str) -> Self {
         Self::new(&format!("mono --debug {name}.exe EXAMPLE-2"))
             .with_file(&format!("{name}.exe"), &SHOP)
@@ -55,7 +79,9 @@ impl Launch {
 
     /// Puts a file in its working directory.
     pub fn with_file(self, name: &str, content: &[u8]) -> Self {
-        fs::write(self.directory.path().join(name), content).unwrap();
+        let path = self.directory.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
         self
     }
 
@@ -190,7 +216,11 @@ impl Program {
 
     pub fn kill(&mut self) {
         self.signal(Signal::KILL);
-        self.child.wait().unwrap();
+        self.wait();
+    }
+
+    pub fn wait(&mut self) -> ExitStatus {
+        self.child.wait().unwrap()
     }
 }
 

@@ -24,6 +24,15 @@ fn number<'de, D: serde::Deserializer<'de>>(text: D) -> Result<f64, D::Error> {
 #[derive(Clone, Debug)]
 pub struct Scrape(pub Vec<Sample>);
 
+/// These have the labels of a service's first target too.
+const OF_SERVICES: [&str; 5] = [
+    "shm_target_running",
+    "shm_target_expected",
+    "shm_target_starts_total",
+    "shm_target_exits_total",
+    "shm_target_last_run_seconds",
+];
+
 static PARSER: LazyLock<Mutex<Program>> = LazyLock::new(|| {
     let mut python = tool("python3");
     python.arg(project("tests/programs/parse.py"));
@@ -67,24 +76,35 @@ impl Scrape {
         Some(Self(
             self.0
                 .iter()
-                .filter(|sample| identity(sample) == wanted)
+                .filter(|sample| {
+                    identity(sample) == wanted && !OF_SERVICES.contains(&&*sample.name)
+                })
                 .cloned()
                 .collect(),
         ))
+    }
+
+    /// The samples of the service of this name, and of its processes.
+    pub fn service(&self, name: &str) -> Self {
+        let is_its = |it: &&Sample| it.labels.get("process_name").is_some_and(|it| it == name);
+        Self(self.0.iter().filter(is_its).cloned().collect())
     }
 
     pub fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Sample> {
         self.0.iter().filter(move |sample| sample.name == name)
     }
 
-    /// `series` is a name, or `name{value}` with the value of any of its labels.
+    /// `series` is a name, or `name{value,value}` with the values of any of its labels.
     #[track_caller]
     pub fn get(&self, series: &str) -> Option<f64> {
         let (name, value) = series
             .trim_end_matches('}')
             .split_once('{')
             .unwrap_or((series, ""));
-        let is_wanted = |it: &&Sample| value.is_empty() || it.labels.values().any(|it| it == value);
+        let is_wanted = |it: &&Sample| {
+            let has = |value: &str| it.labels.values().any(|it| it == value);
+            value.is_empty() || has(value) || value.split(',').all(has)
+        };
         let found: Vec<_> = self.named(name).filter(is_wanted).collect();
         assert!(found.len() <= 1, "{series} is ambiguous: {found:#?}");
         found.first().map(|sample| sample.value)

@@ -33,14 +33,27 @@ spec:
           image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: ["--web.listen-address=:{{ .Values.port }}"]
+          {{- /* Kubernetes allows each name once, so a variable in `env` replaces ours, or adds to its attributes. */}}
+          {{- $given := dict }}
+          {{- range .Values.env }}{{ $_ := set $given .name . }}{{ end }}
+          {{- $attributes := "host.name=$(NODE_NAME),k8s.node.name=$(NODE_NAME)" }}
           env:
+            {{- if not (hasKey $given "SHM_EXPORTER_CONFIG") }}
             - { name: SHM_EXPORTER_CONFIG, value: /etc/shm_exporter/shm_exporter.toml }
+            {{- end }}
+            {{- if not (hasKey $given "NODE_NAME") }}
             - name: NODE_NAME
               valueFrom: { fieldRef: { fieldPath: spec.nodeName } }
-            - { name: OTEL_RESOURCE_ATTRIBUTES, value: "host.name=$(NODE_NAME),k8s.node.name=$(NODE_NAME)" }
-            {{- with .Values.env }}
-            {{- toYaml . | nindent 12 }}
             {{- end }}
+            {{- range .Values.env }}
+            {{- if eq .name "OTEL_RESOURCE_ATTRIBUTES" }}
+            {{- $attributes = printf "%s,$(GIVEN_RESOURCE_ATTRIBUTES)" $attributes }}
+            - {{ merge (dict "name" "GIVEN_RESOURCE_ATTRIBUTES") . | toJson }}
+            {{- else }}
+            - {{ toJson . }}
+            {{- end }}
+            {{- end }}
+            - { name: OTEL_RESOURCE_ATTRIBUTES, value: {{ quote $attributes }} }
           ports:
             - { name: metrics, containerPort: {{ .Values.port }} }
           {{- range $probe, $path := dict "livenessProbe" "/-/healthy" "readinessProbe" "/-/ready" }}

@@ -10,15 +10,16 @@ spec:
   selector:
     matchLabels:
       {{- include "shm-exporter.selector" . | nindent 6 }}
+  {{- $given := .Values.podMonitor.endpoint | default dict }}
   podMetricsEndpoints:
-    - port: metrics
-      interval: {{ .Values.podMonitor.interval }}
-      honorLabels: true
-      relabelings:
+    - relabelings:
         # A service of the node has no pod, and must not get the exporter's.
         - { action: labeldrop, regex: namespace|pod|container }
         - { action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: instance }
-      {{- with .Values.podMonitor.endpoint }}
-      {{- toYaml . | nindent 6 }}
-      {{- end }}
+        {{- with $given.relabelings }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- $endpoint := dict "port" "metrics" "interval" .Values.podMonitor.interval "honorLabels" true }}
+      {{- range $key, $value := omit $given "relabelings" }}{{ $_ := set $endpoint $key $value }}{{ end }}
+      {{- toYaml $endpoint | nindent 6 }}
 {{- end }}

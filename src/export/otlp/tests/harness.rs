@@ -201,6 +201,7 @@ impl Daemon {
             time: self.tick() as f64,
             read_time: Duration::ZERO,
             memory_bytes: 0,
+            has_needless_renames: false,
         }
     }
 

@@ -87,21 +87,8 @@ fn still_starting() -> Problem {
 
 /// `what` is the part of the JVM whose series are lost.
 pub fn unsupported(what: &str, fault: Fault) -> Problem {
-    let reason = match fault {
-        Fault::Collecting | Fault::Unsteady => {
-            return Problem::new(
-                Reason::Collecting,
-                "some series are withheld, since their objects moved or changed while they were read",
-                "nothing to do, unless it lasts: then look for long or constant garbage collections",
-            );
-        }
-        Fault::Missing(_) => Reason::UnknownVersion,
-        Fault::TooLong => Reason::TooLarge,
-        _ => Reason::Unstable,
-    };
-    Problem::new(
-        reason,
-        format!("cannot read {what}: {fault}"),
+    fault.into_problem(
+        what,
         "memory is read on 64-bit HotSpot 8 to 25; report this JVM's version and options, or set discovery.read_memory = false",
     )
 }

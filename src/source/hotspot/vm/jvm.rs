@@ -14,10 +14,12 @@ use super::managers::{Collections, Manager};
 use super::metaspace::Metaspace;
 use super::object_access::ObjectAccess;
 use super::pools::{self, CLASS_SPACE, METASPACE, Pool};
+use super::safepoint::Safepoint;
 use super::static_search;
 use super::tables::Tables;
 use super::thread_states::{ThreadCounts, ThreadStates};
 use crate::model::{Field, Number, Problem};
+use crate::os::clock;
 use crate::process_memory::{Address, AddressSpace, CpuBudget, Fault, MemoryView};
 use crate::source::hotspot::collector::{Collector, HeapLayout};
 
@@ -53,7 +55,8 @@ pub struct Jvm {
     /// It pays for the searches of the boot loader's classes, which are short once they have succeeded.
     search_budget: CpuBudget,
     pub runtime: Option<RuntimeProperties>,
-    threads: Option<ThreadStates>,
+    pub safepoint: Option<Safepoint>,
+    pub threads: Option<ThreadStates>,
     pub has_counted_threads: bool,
     pub fields: Fields,
     /// Where each of `COUNTERS` is, if the JVM has no block of them.
@@ -74,6 +77,8 @@ pub struct Reading {
     pub buffer_pools: Vec<Option<[i64; 3]>>,
     pub finalization_and_direct_limit: Option<[i64; 2]>,
     pub threads: Option<ThreadCounts>,
+    /// How long the safepoint under way has lasted, or 0.
+    pub safepoint_seconds: Option<f64>,
     pub fields: Vec<Option<Number>>,
     pub counters: Vec<Option<i64>>,
     pub problems: Vec<Problem>,
@@ -167,6 +172,7 @@ impl Jvm {
             search_budget: CpuBudget::new(0.005, std::time::Duration::from_secs(1)),
             runtime: None,
             has_counted_threads: false,
+            safepoint: Safepoint::find(tables),
             threads,
             fields: Fields::new(Arc::clone(fields)),
             counters,
@@ -193,12 +199,17 @@ impl Jvm {
         }
     }
 
-    pub fn read(&mut self, space: &dyn AddressSpace) -> Reading {
+    /// The JVM's monotonic clock is `clock_lead` seconds ahead of ours.
+    pub fn read(&mut self, space: &dyn AddressSpace, clock_lead: f64) -> Reading {
         let (started, mut failures) = (Instant::now(), Failures::default());
         let memory = &MemoryView::new(
             space,
             MAX_READS + MAX_READS_PER_FIELD * self.fields.list.len(),
         );
+        // This comes first, since the other reads wait for a short pause to end.
+        let now = clock::monotonic_seconds() + clock_lead;
+        let safepoint = self.safepoint.as_ref().map(|it| it.under_way_since(memory));
+        let safepoint = safepoint.and_then(|it| failures.ok("the safepoint", it));
         let has_library = failures
             .ok("the JDK's classes", self.search_library(space))
             .is_some();
@@ -209,6 +220,8 @@ impl Jvm {
 
         let guard = &self.objects.guard(memory, started);
         let mut reading = self.read_pools(guard, &mut failures);
+        reading.safepoint_seconds =
+            safepoint.map(|since| since.map_or(0.0, |it| (now - it).max(0.0)));
         for manager in &mut self.managers {
             reading
                 .collections

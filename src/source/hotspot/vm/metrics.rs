@@ -13,7 +13,7 @@ use crate::model::{
 use crate::source::hotspot::Names;
 use crate::source::hotspot::collector::{EPSILON, HeapLayout};
 use crate::source::hotspot::families::*;
-use crate::source::process_usage::START_TIME;
+use crate::source::process::START_TIME;
 
 pub struct RowBuilder<'a> {
     pub row: &'a mut Row,
@@ -29,6 +29,13 @@ impl RowBuilder<'_> {
         // These replace the plain count in OTLP, so they must not exist for a JVM that never has them.
         if jvm.has_counted_threads {
             self.threads(reading);
+        }
+        if jvm.safepoint.is_some() {
+            self.number_series(
+                &SAFEPOINT_IN_PROGRESS,
+                &[],
+                reading.safepoint_seconds.map(Number::Float),
+            );
         }
         self.counters(jvm, reading);
         self.fields(jvm, reading);

@@ -32,11 +32,13 @@ mod objects;
 mod perf_block;
 mod pools;
 mod reader;
+mod safepoint;
 mod static_search;
 mod tables;
 #[cfg(test)]
 mod tests;
 mod thread_list;
+mod thread_names;
 mod thread_objects;
 mod thread_states;
 mod zgc;

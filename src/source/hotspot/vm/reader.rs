@@ -12,10 +12,11 @@ use super::metrics::RowBuilder;
 use super::object_access::ObjectAccess;
 use super::perf_block::PerfBlockReader;
 use super::tables::LIBRARY;
+use super::thread_states::ThreadStates;
 use crate::model::{Field, FieldPath, Number, Problem, Reason, Row, Schema};
 use crate::os::{REMOTE_TIMEOUT, clock};
 use crate::process_memory::{AddressSpace, Fault, ProcessMemory};
-use crate::procfs::Maps;
+use crate::procfs::{Maps, Process, Program};
 use crate::source::hotspot::Names;
 use crate::source::hotspot::diagnose::is_open_j9;
 use crate::source::{
@@ -33,7 +34,7 @@ const REATTACH_AFTER: [Duration; 3] = [
 pub struct JvmMemory(pub Names);
 
 impl MemorySource for JvmMemory {
-    fn is_in(&self, maps: &Maps) -> bool {
+    fn is_in(&self, maps: &Maps, _: &Process) -> bool {
         // A program may link libjvm.so and never start a VM, which is what loads libjava.so.
         maps.code.contains(LIBRARY) && maps.code.contains("libjava.so") && !is_open_j9(&maps.code)
     }
@@ -51,7 +52,7 @@ impl MemorySource for JvmMemory {
         let blocking = Blocking {
             queue: memory.queue,
             timeout: REMOTE_TIMEOUT,
-            between_scrapes: BetweenScrapes::Polls,
+            between_scrapes: BetweenScrapes::Polls(Duration::ZERO),
         };
         let space = Arc::clone(memory);
         match part {
@@ -62,7 +63,11 @@ impl MemorySource for JvmMemory {
                 memory.program.started,
                 options,
             )),
-            MemoryPart::Runtime => Box::new(JvmReader::new(space, Some(blocking), self.0)),
+            MemoryPart::Runtime => Box::new(JvmReader {
+                program: Some(Arc::clone(&memory.program)),
+                clock_lead: memory.program.process.monotonic_lead(),
+                ..JvmReader::new(space, Some(blocking), self.0)
+            }),
         }
     }
 
@@ -92,6 +97,10 @@ impl MemorySource for JvmMemory {
 
 pub struct JvmReader {
     space: Arc<dyn AddressSpace>,
+    /// It gets the threads' groups. A capture has none.
+    program: Option<Arc<Program>>,
+    /// How many seconds the JVM's monotonic clock is ahead of ours.
+    clock_lead: f64,
     blocking: Option<Blocking>,
     names: Names,
     fields: Arc<[Field]>,
@@ -113,6 +122,8 @@ impl JvmReader {
     pub fn new(space: Arc<dyn AddressSpace>, blocking: Option<Blocking>, names: Names) -> Self {
         Self {
             space,
+            program: None,
+            clock_lead: 0.0,
             blocking,
             names,
             fields: Arc::default(),
@@ -144,7 +155,12 @@ impl Reader for JvmReader {
         if permit.is_poll && self.described.is_some() {
             (reading, schema) = (jvm.poll(&*self.space), None);
         } else {
-            reading = jvm.read(&*self.space);
+            reading = jvm.read(&*self.space, self.clock_lead);
+            if let Some(program) = &self.program
+                && let Some(groups) = jvm.threads.as_mut().and_then(ThreadStates::take_groups)
+            {
+                *program.thread_groups.lock() = Some(Arc::new(groups));
+            }
             let description = Description {
                 runtime: jvm.runtime.clone(),
                 has_counted_threads: jvm.has_counted_threads,

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use crate::process_memory::{Address, Fault, Library, MemoryView, check};
+use crate::process_memory::{Address, Export, Fault, Library, MemoryView, check};
 
 pub const LIBRARY: &str = "libjvm.so";
 /// Real tables have about a thousand entries.
@@ -31,14 +31,17 @@ struct Entry {
 /// The exported variables that say where the tables are, and how their entries are laid out.
 struct Exports<'a> {
     memory: &'a MemoryView<'a>,
-    symbols: Vec<(String, Address)>,
+    symbols: Vec<Export>,
 }
 
 impl Exports<'_> {
     fn value(&self, name: &str) -> Result<u64, Fault> {
-        let symbol = self.symbols.iter().find(|it| it.0 == name);
-        self.memory
-            .u64(symbol.ok_or(Fault::Missing("tables for debuggers"))?.1)
+        let symbol = self.symbols.iter().find(|it| it.name == name);
+        self.memory.u64(
+            symbol
+                .ok_or(Fault::Missing("tables for debuggers"))?
+                .address,
+        )
     }
 
     /// Shows `visit` the name of each entry, and the addresses of the other `members`.

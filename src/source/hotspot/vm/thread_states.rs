@@ -10,9 +10,11 @@ use super::guard::Guard;
 use super::object_access::ObjectAccess;
 use super::tables::Tables;
 use super::thread_list::{NativeThread, ThreadList};
+use super::thread_names::ThreadNames;
 use super::thread_objects::{STATES, ThreadObjects, ThreadView};
 use crate::os::clock;
 use crate::process_memory::{Address, AddressSpace, CpuBudget, Fault, MemoryView};
+use crate::procfs::GroupsOfThreads;
 
 /// With fewer threads than this, the result is never older than `FRESH`, whatever the budget.
 const FEW_THREADS: usize = 100;
@@ -46,6 +48,7 @@ struct Walker {
     list: ThreadList,
     monitors: Monitors,
     objects: Option<ThreadObjects>,
+    names: Option<ThreadNames>,
     /// The reference handler, which is a plain Java thread that lives as long as the JVM.
     anchor: Option<Address>,
     /// For each vtable that was met, whether JMX shows such threads.
@@ -59,12 +62,18 @@ impl ThreadStates {
                 list: ThreadList::new(tables)?,
                 monitors: Monitors::new(tables)?,
                 objects: None,
+                names: ThreadNames::new(tables).ok(),
                 anchor: None,
                 shown_kinds: Vec::new(),
             },
             last: None,
             budget: CpuBudget::new(0.0003, Duration::from_millis(20)),
         })
+    }
+
+    /// Returns the threads' groups, if they have changed since the last call.
+    pub fn take_groups(&mut self) -> Option<GroupsOfThreads> {
+        self.walker.names.as_mut()?.take_changed()
     }
 
     /// `started` is when the scrape began to read this JVM.
@@ -155,6 +164,9 @@ impl Walker {
             monitors: &self.monitors,
         };
         counts.deadlocks = search.run(&threads, &waiters)?;
+        if let Some(names) = &mut self.names {
+            names.update(guard, &objects, &threads);
+        }
         self.objects = Some(objects);
         Ok(counts)
     }
