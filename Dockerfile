@@ -10,12 +10,12 @@ RUN RUSTFLAGS="-C target-feature=+crt-static" \
 FROM scratch
 ARG REVISION=unknown
 LABEL org.opencontainers.image.title="shm_exporter" \
-      org.opencontainers.image.description="Prometheus and OpenTelemetry metrics from the shared memory of JVM and Mono processes" \
+      org.opencontainers.image.description="Prometheus and OpenTelemetry metrics from the memory of JVMs, .NET, Mono, Python and web servers" \
       org.opencontainers.image.licenses="Apache-2.0" \
       org.opencontainers.image.version="0.1.0" \
       org.opencontainers.image.revision="${REVISION}"
 # Mozilla's CA roots are built into the binary.
-COPY --from=build /out/bin/shm_exporter /bin/shm_exporter
+COPY --from=build /out /
 COPY LICENSE /LICENSE
 ENV SHM_EXPORTER_DEFAULT_ADDRESS=:19810
 USER 65532:65532

@@ -11,6 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 PROJECT = Path(__file__).resolve().parents[2]
 DEPLOY = PROJECT / "deploy"
 CHART = DEPLOY / "helm/shm-exporter"
+DIST = PROJECT / "target/dist"
 
 
 def run(*words, check=True, **options):
@@ -25,6 +26,14 @@ def run(*words, check=True, **options):
     )
     assert done.returncode == 0 or not check, f"{words}: {done.stdout}"
     return done.stdout
+
+
+def released(pattern):
+    """The file of `scripts/release` that matches, with {} for this host's architecture."""
+    architecture = run("dpkg", "--print-architecture").strip()
+    paths = list(DIST.glob(pattern.format(architecture)))
+    assert len(paths) == 1, f"{DIST} has no {pattern}; run scripts/release"
+    return paths[0]
 
 
 def scratch(test):

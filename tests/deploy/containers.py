@@ -5,9 +5,10 @@ import shutil
 import unittest
 from pathlib import Path
 
-from common import DEPLOY, run, scrape, scratch
+from common import DEPLOY, released, run, scrape, scratch
 
-IMAGE = "localhost/shm-exporter"
+IMAGE = "localhost/shm-exporter-released"
+IMAGE_FROM_SOURCE = "localhost/shm-exporter"
 JAVA = Path(shutil.which("java")).resolve()
 RUNTIMES = ["/usr", "/etc/passwd", "/etc/mono", *Path("/etc").glob("java-*")]
 SKELETON = "localhost/shm-exporter-skeleton"
@@ -30,6 +31,11 @@ def confinement(*contexts):
 
 
 class ContainerTest(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        loaded = run("podman", "load", "-q", "-i", released("*-image-{}.tar"))
+        run("podman", "tag", loaded.split()[-1], IMAGE)
+
     def setUp(self):
         self.directory = scratch(self)
         # Podman's default limits are above what some hosts allow.

@@ -1,28 +1,76 @@
 """Each way to install, outside the checkout, must serve a live JVM."""
 
-import os
 import unittest
 
-from common import DEPLOY, PROJECT, eventually, free_port, run, scrape, scratch, start
-from containers import IMAGE, JAVA, SKELETON, ContainerTest
+import yaml
+from common import (
+    DEPLOY,
+    DIST,
+    PROJECT,
+    eventually,
+    free_port,
+    released,
+    run,
+    scrape,
+    scratch,
+    start,
+)
+from containers import IMAGE, IMAGE_FROM_SOURCE, JAVA, SKELETON, ContainerTest
+
+
+def serve_a_jvm(test, binary):
+    port = free_port()
+    start(test, binary, f"--web.listen-address=127.0.0.1:{port}")
+    jvm = start(test, JAVA, DEPLOY / "compose/apps/Shop.java")
+
+    def pids():
+        return [it.labels.get("pid") for it in scrape("shm_target_info", port)]
+
+    eventually(lambda: str(jvm.pid) in pids() and scrape("jvm_threads_current", port))
+
+
+class Release(unittest.TestCase):
+    def test_every_file_has_its_checksum(self):
+        checked = run("sha256sum", "--check", "SHA256SUMS", cwd=DIST).splitlines()
+        files = {it.name for it in DIST.iterdir()} - {"SHA256SUMS"}
+        self.assertEqual(set(checked), {f"{name}: OK" for name in files})
+
+    def test_the_archive_holds_a_static_binary_and_its_licences(self):
+        directory = scratch(self)
+        archive = released("*-linux-{}.tar.gz")
+        run("tar", "-xf", archive, "--strip-components=1", "-C", directory)
+        self.assertNotIn("INTERP", run("readelf", "-l", directory / "shm_exporter"))
+        notices = (directory / "THIRD-PARTY-LICENSES").read_text()
+        self.assertIn("Tokio Contributors", notices)
+        serve_a_jvm(self, directory / "shm_exporter")
+
+    def test_the_chart_holds_the_alerts_and_names_this_version(self):
+        chart = released("shm-exporter-*.tgz")
+        version = released("*_{}.deb").name.split("_")[1]
+        text = run("helm", "template", chart, "--set=prometheusRule.enabled=true")
+        objects = {it["kind"]: it for it in yaml.safe_load_all(text)}
+        (container,) = objects["DaemonSet"]["spec"]["template"]["spec"]["containers"]
+        self.assertTrue(container["image"].endswith(f":{version}"))
+        self.assertIn("JvmDeadlocked", str(objects["PrometheusRule"]))
+
+
+class Dockerfile(ContainerTest):
+    def test_the_image_built_from_source_serves_a_jvm(self):
+        user = "--user=65532:65532"
+        jvm = self.jvm(user)
+        options = ["--no-healthcheck", f"--pid=container:{jvm}"]
+        exporter = self.container(*options, IMAGE_FROM_SOURCE)
+        eventually(lambda: self.samples(exporter, "jvm_threads_current"))
 
 
 class Cargo(unittest.TestCase):
     def install_and_serve(self, *source):
-        root, port = scratch(self), free_port()
-        # The image's check builds for release. Here the question is only whether all is there.
+        root = scratch(self)
+        # The question is only whether all is there, so nothing is optimised.
         options = ["--locked", "--debug", "--target-dir", PROJECT / "target/install"]
         options += ["--config", "profile.dev.package.shm_exporter.opt-level=0"]
         run("cargo", "install", *options, "--root", root, *source, cwd=root)
-        start(self, root / "bin/shm_exporter", f"--web.listen-address=127.0.0.1:{port}")
-        jvm = start(self, JAVA, DEPLOY / "compose/apps/Shop.java")
-
-        def pids():
-            return [it.labels.get("pid") for it in scrape("shm_target_info", port)]
-
-        eventually(
-            lambda: str(jvm.pid) in pids() and scrape("jvm_threads_current", port)
-        )
+        serve_a_jvm(self, root / "bin/shm_exporter")
 
     def test_from_the_packaged_crate(self):
         directory = scratch(self)
@@ -67,10 +115,7 @@ class Debian(ContainerTest):
         )
 
     def test_the_package_serves_another_users_service_from_inside_its_sandbox(self):
-        holder = self.container("--no-healthcheck", IMAGE)
-        run("podman", "cp", f"{holder}:/bin/shm_exporter", self.directory)
-        run(PROJECT / "scripts/build-deb", self.directory / "shm_exporter")
-        package = max((PROJECT / "target").glob("*.deb"), key=os.path.getmtime)
+        package = released("*_{}.deb")
 
         # A systemd of its own, which starts nothing but the journal.
         units = self.volume("units")

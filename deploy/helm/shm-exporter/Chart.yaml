@@ -1,6 +1,6 @@
 apiVersion: v2
 name: shm-exporter
-description: Metrics for every JVM and Mono process on each node, read from shared memory
+description: Metrics for the JVMs, .NET, Mono, Python and web servers on each node, with no agent
 type: application
 version: 0.1.0
 appVersion: "0.1.0"
