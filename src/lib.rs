@@ -21,6 +21,8 @@ mod series;
 
 mod sampler;
 
+mod history;
+
 mod discovery;
 
 mod targets;

@@ -15,9 +15,11 @@ const MAX_ANSWER: u64 = 64 << 20;
 const REPORT_TIMEOUT: Duration = Duration::from_secs(12);
 
 /// The part of `/api/targets` that commands show.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct DaemonReport {
     pub targets: Vec<TargetReport>,
+    #[serde(default)]
+    pub ended: Vec<TargetReport>,
     pub warnings: Vec<String>,
     #[serde(default)]
     pub pid_namespace: u64,

@@ -10,6 +10,7 @@ use super::outcome::{Outcome, warn_of_unmatched};
 use crate::config::Config;
 use crate::discovery::Discovery;
 use crate::export::report::{self, Explanation, TargetReport};
+use crate::history::NOT_MONITORED;
 use crate::http::ListenAddress;
 use crate::model::Problem;
 use crate::model::names::printable;
@@ -51,7 +52,7 @@ pub fn run(options: &Options, config: &Config) -> Outcome {
                 for warning in &report.warnings {
                     writeln!(io::stderr(), "warning: {}", printable(warning))?;
                 }
-                return print(options, &report.targets, None);
+                return print(options, &report.targets, &report.ended, None);
             }
             Err(why_not) => why_not,
         },
@@ -73,6 +74,7 @@ fn ask_daemon(options: &Options, config: &Config) -> Result<(ListenAddress, Daem
             return Err(format!("the daemon at {address} has other pids"));
         }
         report.targets.retain(|it| it.pid == Some(pid));
+        report.ended.clear();
         if report.targets.is_empty() {
             return Err(format!(
                 "process {pid} is no target of the daemon at {address}"
@@ -95,10 +97,11 @@ fn scan(options: &Options, config: &Config) -> Outcome {
     }
     collector.apply(changes);
 
-    let snapshot = collector.snapshot(None);
-    warn_of_unmatched(&snapshot);
-    let mut entries = report::entries(&snapshot);
+    let assessment = collector.assess(None);
+    warn_of_unmatched(&assessment.snapshot);
+    let (mut entries, mut ended) = report::entries(assessment);
     if let Some(pid) = options.pid {
+        ended.clear();
         entries.retain(|entry| entry.pid == Some(pid));
         if entries.is_empty() {
             let problem = discovery.why_not(pid).ok_or(format!(
@@ -110,6 +113,7 @@ fn scan(options: &Options, config: &Config) -> Outcome {
     print(
         options,
         &entries,
+        &ended,
         scan_stats.no_targets_reason.filter(|_| entries.is_empty()),
     )
 }
@@ -117,6 +121,7 @@ fn scan(options: &Options, config: &Config) -> Outcome {
 fn print(
     options: &Options,
     entries: &[TargetReport],
+    ended: &[TargetReport],
     no_targets_reason: Option<Problem>,
 ) -> Outcome {
     let mut output = io::stdout().lock();
@@ -129,22 +134,26 @@ fn print(
         writeln!(output, "There is no target.")?;
         print_problem(&(&problem).into(), &mut output)?;
     } else {
-        print_table(entries, &mut output)?;
+        let in_trouble = ended.iter().filter(|it| !it.findings.is_empty());
+        print_table(
+            &Vec::from_iter(entries.iter().chain(in_trouble)),
+            &mut output,
+        )?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn print_table(entries: &[TargetReport], output: &mut impl Write) -> io::Result<()> {
+fn print_table(entries: &[&TargetReport], output: &mut impl Write) -> io::Result<()> {
     let or_dash = |text: Option<&str>| printable(text.unwrap_or("-"));
     let heading = ["PID", "STATE", "SOURCE", "SERIES", "VERSION", "TARGET"].map(String::from);
     let rows = entries.iter().map(|entry| {
         [
             or_dash(entry.pid.map(|pid| pid.to_string()).as_deref()),
             printable(entry.shown_state()),
-            or_dash(entry.source.as_deref()),
+            or_dash(entry.source.as_deref().filter(|it| !it.is_empty())),
             entry.series.to_string(),
             or_dash(entry.version.as_deref()),
-            printable(entry.id.as_ref().unwrap_or(&entry.name)),
+            printable(entry.title()),
         ]
     });
     let rows: Vec<_> = [heading].into_iter().chain(rows).collect();
@@ -160,6 +169,17 @@ fn print_table(entries: &[TargetReport], output: &mut impl Write) -> io::Result<
         let Some(entry) = entry else { continue };
         if let Some(path) = &entry.path {
             writeln!(output, "    path:   {}", printable(path))?;
+        }
+        // The cause and the remedy below say why a target is not monitored.
+        for finding in entry.findings.iter().filter(|it| it.kind != NOT_MONITORED) {
+            writeln!(
+                output,
+                "    found:  {}",
+                printable(&format!(
+                    "{}. {} {}",
+                    finding.kind, finding.text, finding.advice
+                ))
+            )?;
         }
         entry
             .problems

@@ -11,6 +11,7 @@ mod logging;
 mod manual;
 mod outcome;
 mod serve;
+mod top;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -25,8 +26,8 @@ use crate::config::Config;
 use crate::http::ListenAddress;
 use crate::os::panics;
 
-/// Serves the shared-memory counters of this host's JVM, Mono, Python and other processes to
-/// Prometheus, and pushes them by OTLP.
+/// Reads the counters of this host's JVMs, .NET, Mono, Python and web servers from outside, serves them
+/// to Prometheus, and pushes them by OTLP.
 ///
 /// With no command, it runs until SIGTERM or SIGINT, and reloads its configuration on SIGHUP.
 /// Exit status: 0 fine, 1 failed, 2 wrong usage.
@@ -58,7 +59,9 @@ struct Arguments {
 enum Command {
     /// Show each target with its state, and the cause and remedy of any problem
     List(list::Options),
-    /// Print the metrics or raw counters of saved regions
+    /// Show the targets and what is wrong with them, live
+    Top(top::Options),
+    /// Print the metrics or raw counters of saved counter files
     Dump(dump::Options),
     /// List the numbers in a process's heap that a [[field]] table can export
     Fields(fields::Options),
@@ -103,6 +106,7 @@ fn dispatch(arguments: Arguments) -> Outcome {
             wrong_usage("--web.listen-address applies only when no command is given")
         }
         Some(Command::List(options)) => list::run(&options, &config()?),
+        Some(Command::Top(options)) => top::run(&options, &config()?),
         Some(Command::Dump(options)) if options.raw && options.paths.len() > 1 => {
             wrong_usage("--raw takes one file")
         }

@@ -85,6 +85,7 @@ async fn serve(file: Option<PathBuf>, listen: Option<ListenAddress>) -> Outcome 
         ready.clone(),
     );
     let server = listener.map(|listener| {
+        tokio::spawn(http::update_history(Arc::clone(&collector)));
         let collector = Arc::clone(&collector);
         let limits = move || collector.limits();
         tokio::spawn(http::serve(listener, router, limits, access, stop.clone()))

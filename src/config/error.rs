@@ -103,6 +103,9 @@ fn suggest(message: &str) -> Option<String> {
     if valid.contains(&"discovery") {
         valid.extend(source::Settings::SECTIONS);
     }
+    if valid.contains(&"expect") {
+        valid.extend(source::TargetSettings::KEYS);
+    }
     let is_action =
         valid.contains(&"action") && ["drop", "export", "exclude", "include"].contains(&unknown);
     let hint = match section_of(unknown).filter(|_| noun == "key") {

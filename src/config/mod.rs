@@ -9,13 +9,13 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use toml::Spanned;
-use toml::de::{DeTable, Deserializer};
+use toml::de::{DeTable, DeValue, Deserializer};
 
 pub use self::error::ConfigError;
 use crate::export::otlp;
 use crate::model::names::printable;
 use crate::model::{ByteSize, Limits, MIN_MEMORY, tables};
-use crate::source::{self, ReaderOptions, Sources};
+use crate::source::{self, ReaderOptions, Sources, TargetSettings};
 use crate::{discovery, http, procfs, rules, targets};
 
 const MAX_SIZE: u64 = 1 << 20;
@@ -35,7 +35,7 @@ pub struct Config {
     pub rule: Vec<rules::Rule>,
     #[serde(deserialize_with = "tables")]
     pub field: Vec<rules::FieldRule>,
-    /// The sources' sections are split off before the others are read.
+    /// The sources' sections, and their keys in each `[[target]]`, are split off before the others are read.
     #[serde(skip)]
     sources: source::Settings,
 }
@@ -104,19 +104,29 @@ impl Config {
     }
 
     /// serde's `flatten` would lose the line numbers and the check for unknown keys.
-    fn from_toml(text: &str) -> Result<Self, toml::de::Error> {
+    fn from_toml<'a>(text: &'a str) -> Result<Self, toml::de::Error> {
         let mut document = DeTable::parse(text)?;
-        let mut of_sources = Spanned::new(document.span(), DeTable::new());
-        for &name in source::Settings::SECTIONS {
-            of_sources
-                .get_mut()
-                .extend(document.get_mut().remove_entry(name));
+        let span = document.span();
+        let split_off = |table: &mut DeTable<'a>, keys: &[&str]| {
+            let entries = keys.iter().filter_map(|&key| table.remove_entry(key));
+            Deserializer::from(Spanned::new(span.clone(), entries.collect::<DeTable<'a>>()))
+        };
+        let of_sources = split_off(document.get_mut(), source::Settings::SECTIONS);
+        let mut of_targets = Vec::new();
+        if let Some(DeValue::Array(tables)) =
+            document.get_mut().get_mut("target").map(Spanned::get_mut)
+        {
+            for table in tables.iter_mut() {
+                if let DeValue::Table(table) = table.get_mut() {
+                    of_targets.push(split_off(table, TargetSettings::KEYS));
+                }
+            }
         }
-        let config = Self::deserialize(Deserializer::from(document))?;
-        Ok(Self {
-            sources: source::Settings::deserialize(Deserializer::from(of_sources))?,
-            ..config
-        })
+        let mut config = Self::deserialize(Deserializer::from(document))?;
+        config.sources = source::Settings::deserialize(of_sources)?;
+        let of_targets = of_targets.into_iter().map(TargetSettings::deserialize);
+        config.sources.targets = of_targets.collect::<Result<_, _>>()?;
+        Ok(config)
     }
 
     /// Says what is valid, but can never have an effect.
@@ -194,6 +204,7 @@ impl Config {
             targets: self.target.clone(),
             rules: self.rule.as_slice().into(),
             fields: self.field.clone(),
+            utf8_names: self.server.utf8_names,
         }
     }
 }
@@ -372,6 +383,22 @@ mod tests {
                 "[[target]]\nexclude = true",
                 ["a.toml:2:1", "`action = \"exclude\"`"],
             ),
+            (
+                "[[target]]\nhotspot.names = ['1.x', 'micrometer']",
+                [
+                    "a.toml:2:17: target.hotspot.names",
+                    "every sum would double",
+                ],
+            ),
+            (
+                "[[target]]\nhotspot.names = ['micrometre']",
+                ["target.hotspot.names", "did you mean `micrometer`?"],
+            ),
+            (
+                "[[target]]\nhotpsot.names = '0.16'",
+                ["a.toml:2:1", "did you mean `hotspot`?"],
+            ),
+            ("[hotspot]\nnames = []", ["hotspot.names", "at least one"]),
             ("[hotspot]\nnames = 0.16", ["hotspot.names", "in quotes"]),
             (
                 "[hotspot]\nnames = 'dropwizard'",

@@ -219,7 +219,7 @@ impl Inspector {
                     target.info.hint = Some(Box::new(Problem::new(
                         Reason::Disabled,
                         "its counters could be read from its memory, but discovery.read_memory is false",
-                        "set that to true",
+                        "set that to true, if the exporter may read processes' memory, which holds their secrets too",
                     )));
                 }
                 None => {}

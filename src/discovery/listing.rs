@@ -123,7 +123,7 @@ impl Walk<'_> {
                     format!(
                         "it holds over {MAX_NAMES} names or {max_regions} regions, so some were skipped"
                     ),
-                    "remove what is stale, or list its subdirectories themselves",
+                    "delete the files whose processes have ended, or list its subdirectories themselves",
                 ));
                 break;
             }

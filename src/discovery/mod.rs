@@ -5,6 +5,7 @@ mod deleted_pools;
 mod devices;
 mod directories;
 mod discovered_target;
+mod ignored_process;
 mod inspect;
 mod listing;
 mod naming;

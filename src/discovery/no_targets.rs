@@ -30,7 +30,7 @@ impl Visibility<'_> {
         match (self.directory, self.processes) {
             (Some(directory), _) => Problem::new(
                 Reason::EmptyDirectory,
-                format!("{} holds no region", directory.display()),
+                format!("{} holds no counter file", directory.display()),
                 format!("mount the same volume in the application's container, at {homes}"),
             ),
             (_, None) => Problem::new(

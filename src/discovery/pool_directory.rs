@@ -76,7 +76,7 @@ impl DeletedFiles {
                 "files in {} were deleted while workers write to them, so what those count is missing",
                 self.path.display()
             ),
-            "restart the application; then keep tmp cleaners and other services' start scripts away from that directory",
+            "keep tmp cleaners and other services' start scripts away from that directory. The application itself is unharmed, and its next restart brings the series back",
         )
     }
 }

@@ -8,7 +8,8 @@ use std::io;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use super::inspect::{Access, Candidate, Inspection, Inspector, unfinished_inspection};
+use super::ignored_process::why_no_target;
+use super::inspect::{Access, Candidate, Inspection, Inspector};
 use super::pool_directory::{DeletedFiles, PoolDirectories, Worker};
 use super::restart_watch::RestartWatch;
 use super::tracked_process::{GRACE, Target, TrackedProcess};
@@ -452,39 +453,10 @@ impl ProcessScanner {
 
     /// Explains why a process is no target. Returns `None` if there is no such process.
     pub fn why_not(&self, pid: u32) -> Option<Problem> {
-        let known = self.tracked.get(&pid)?;
-        let no_region =
-            |cause: &str, remedy| Problem::new(Reason::NoRegion, cause.to_owned(), remedy);
-        Some(match (known.access, known.workers.first()) {
-            (Some(Access::Denied(credentials)), _) => credentials.denial("the process's mappings"),
-            (_, Some(worker)) => {
-                let path = worker.pool_directory.path.display();
-                no_region(
-                    &format!("it is a worker, and its directory {path} is the target"),
-                    "look for that path in the whole list",
-                )
-            }
-            (Some(Access::ForkedChild), _) => no_region(
-                "it is a forked copy of a runtime, whose region belongs to the original",
-                "look at its parent",
-            ),
-            (Some(Access::ServerWorker), _) => no_region(
-                "it is a server's worker, and only the master is a target",
-                "look at its parent",
-            ),
-            _ if known.stat.is_dying() => no_region("it has ended", "nothing to do"),
-            (None, _) if !known.stat.is_kernel_thread() => unfinished_inspection(),
-            _ => {
-                let sources = &self.inspector.sources;
-                let runtimes = sources.list_runtimes(" nor ", |it| Some(it.name().into()));
-                no_region(
-                    &format!(
-                        "it has mapped no region, is no known server, and holds neither {runtimes}"
-                    ),
-                    "if it starts one, look at that child process; other programs can publish with shm-counters",
-                )
-            }
-        })
+        Some(why_no_target(
+            self.tracked.get(&pid)?,
+            &self.inspector.sources,
+        ))
     }
 }
 

@@ -33,10 +33,10 @@ pub fn saved_files(path: &Path, sources: &Sources) -> Result<Vec<PathBuf>, Probl
     files.extend(open_pool(path, sources).map(|_| path.into()));
     files.sort();
     if files.is_empty() {
-        let remedy = "name a region, or a directory such as /tmp or /dev/shm that holds some";
+        let remedy = "name a counter file, or a directory such as /tmp or /dev/shm that holds some";
         return Err(Problem::new(
             Reason::NoRegion,
-            "the directory holds no region",
+            "the directory holds no counter file",
             remedy,
         ));
     }

@@ -79,7 +79,7 @@ pub fn find_role(
         (true, true) => Some(Problem::new(
             Reason::Disabled,
             "its counters are in its memory, and discovery.read_memory is false",
-            "set that to true",
+            "set that to true, if the exporter may read processes' memory, which holds their secrets too",
         )),
         (true, false) => ProcessMemory::open(program, credentials).err(),
     };

@@ -135,7 +135,7 @@ fn effective_limit(limits: &Limits) -> (usize, Problem) {
         Problem::new(
             Reason::TooLarge,
             cause,
-            "raise its hard limit on open files",
+            "raise the exporter's hard limit on open files",
         ),
     )
 }

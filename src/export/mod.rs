@@ -4,4 +4,5 @@
 pub mod otlp;
 pub mod prometheus;
 pub mod report;
+pub mod report_table;
 pub mod service_discovery;

@@ -1,4 +1,4 @@
-//! Summarises each target for people. `list`, `/api/targets` and the status page all show this
+//! Summarises each target for people. `list`, `top`, `/api/targets` and the status page all show this
 //! report.
 
 use std::borrow::Cow;
@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Family, LabelText, Problem, Snapshot, TargetSnapshot, Value};
+use crate::model::{Finding, Identity, Problem, TargetSnapshot};
 use crate::source::process;
-use crate::targets::{PushRecord, SelfMetrics};
+use crate::targets::{Assessment, EndedService, PushRecord, SelfMetrics, TargetAssessment};
 use crate::{procfs, sampler};
 
 const TWIN: &str = "another target has the same name, so this one has a slot; for better names set \
@@ -23,6 +23,8 @@ pub struct Report {
     /// The pids are those of this namespace.
     pub pid_namespace: u64,
     pub targets: Vec<TargetReport>,
+    /// The services that are remembered or expected, and have no process.
+    pub ended: Vec<TargetReport>,
     /// Warnings that concern no single target, such as "[[rule]] number 2 matches nothing".
     pub warnings: Vec<String>,
     pub last_push: Option<PushRecord>,
@@ -54,6 +56,17 @@ pub struct TargetReport {
     pub stopped: bool,
     /// Why its name or its labels may not be what the operator wants, and what to do.
     pub notes: Vec<Cow<'static, str>>,
+    /// What is wrong with the program, or with its service.
+    pub findings: Vec<Finding>,
+    /// These two are in Unix time.
+    pub started: Option<f64>,
+    pub ended: Option<f64>,
+    /// How often a process of its service has followed one that ended, since the daemon started.
+    pub restarts: Option<u32>,
+    pub cpu_cores: Option<f64>,
+    pub resident_bytes: Option<f64>,
+    /// The share of its time that it spends in pauses for garbage collection.
+    pub paused_ratio: Option<f64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -76,98 +89,125 @@ pub struct Explanation {
 }
 
 impl Report {
-    pub fn new(snapshot: &Snapshot, self_metrics: &SelfMetrics) -> Self {
+    pub fn new(assessment: Assessment, self_metrics: &SelfMetrics) -> Self {
+        let no_targets = self_metrics.no_targets_reason().map(|it| it.to_string());
+        let warnings = no_targets
+            .into_iter()
+            .chain(assessment.snapshot.matches.warnings())
+            .collect();
+        let (targets, ended) = entries(assessment);
         Self {
             version: env!("CARGO_PKG_VERSION"),
             host: procfs::host_name(),
             pid_namespace: procfs::own_pid_namespace(),
-            targets: entries(snapshot),
-            warnings: self_metrics
-                .no_targets_reason()
-                .map(|it| it.to_string())
-                .into_iter()
-                .chain(snapshot.matches.warnings())
-                .collect(),
+            targets,
+            ended,
+            warnings,
             last_push: self_metrics.last_push(),
         }
     }
 }
 
-pub fn entries(snapshot: &Snapshot) -> Vec<TargetReport> {
-    snapshot
-        .targets
-        .iter()
-        .map(|target| TargetReport::new(target, snapshot))
-        .collect()
+/// The targets, and the services that have none.
+pub fn entries(assessment: Assessment) -> (Vec<TargetReport>, Vec<TargetReport>) {
+    let targets = assessment.snapshot.targets.iter().zip(assessment.targets);
+    (
+        targets
+            .map(|(target, its)| TargetReport::new(target, its))
+            .collect(),
+        assessment
+            .ended
+            .into_iter()
+            .map(TargetReport::of_ended)
+            .collect(),
+    )
 }
 
 impl TargetReport {
+    pub const ENDED: &str = "ended";
+    pub const STOPPED: &str = "stopped";
+
     /// The state for people, to whom a stopped process is not up.
     pub fn shown_state(&self) -> &str {
-        if self.stopped { "stopped" } else { &self.state }
+        if self.stopped {
+            Self::STOPPED
+        } else {
+            &self.state
+        }
     }
 
-    fn new(target: &TargetSnapshot, snapshot: &Snapshot) -> Self {
-        let (identity, info) = (&target.identity, &target.identity.info);
-        let numbers = |family: &'static Family| {
-            target
-                .samples()
-                .filter_map(move |sample| match *sample.value {
-                    Value::Number(number) if sample.family.name() == family.name() => {
-                        Some((sample.labels, number.as_f64()))
-                    }
-                    _ => None,
-                })
-        };
-        let is_heap = |it: &(LabelText<'_>, f64)| it.0.get("area").is_none_or(|it| it == "heap");
-        let heap = snapshot
-            .semconv_mappings_of(info)
-            .find_map(|semconv_mapping| {
-                let [used, max] = semconv_mapping
-                    .heap?
-                    .map(|family| Some(numbers(family).find(is_heap)?.1 as i64));
-                Some(Heap {
-                    used_bytes: used?,
-                    max_bytes: max.filter(|&max| max > 0)?,
-                })
-            });
-        let shares = numbers(&sampler::SHARE).filter_map(|(labels, ratio)| {
-            let state = labels.get("state")?;
-            Some(Share {
-                state: state.to_string(),
-                ratio,
-            })
-        });
-        let labels = identity.labels.iter();
-        let twin = labels.clone().any(|it| it.0 == "slot").then_some(TWIN);
-        let renamed = target.has_needless_renames.then_some(RENAMED);
+    /// Its ID, which tells it from others of its name, or else that name.
+    pub fn title(&self) -> &str {
+        self.id.as_ref().unwrap_or(&self.name)
+    }
+
+    fn of_identity(identity: &Identity) -> Self {
+        let (labels, info) = (identity.labels.iter(), &identity.info);
         Self {
-            id: target.state.is_served().then(|| identity.id.clone()),
-            pid: info.pid,
+            id: Some(identity.id.clone()),
             path: info.path.as_ref().map(|path| path.to_string_lossy().into()),
             name: info.name.clone(),
             source: Some(info.source.clone()),
             version: info.version.clone(),
+            labels: labels
+                .map(|(name, value)| (name.to_string(), value.to_string()))
+                .collect(),
+            ..Self::default()
+        }
+    }
+
+    fn of_ended(service: EndedService) -> Self {
+        Self {
+            state: Self::ENDED.into(),
+            findings: service.findings,
+            ended: service.ended,
+            restarts: Some(service.restarts),
+            ..Self::of_identity(&service.identity)
+        }
+    }
+
+    fn new(target: &TargetSnapshot, assessment: TargetAssessment) -> Self {
+        let (identity, info) = (&target.identity, &target.identity.info);
+        let shares = target
+            .numbers(sampler::SHARE.name())
+            .filter_map(|(labels, ratio)| {
+                let state = labels.get("state")?.into();
+                Some(Share { state, ratio })
+            });
+        let twin = identity
+            .labels
+            .iter()
+            .any(|it| it.0 == "slot")
+            .then_some(TWIN);
+        let renamed = target.has_needless_renames.then_some(RENAMED);
+        let notes = info.notes.iter().copied().chain(twin).chain(renamed);
+        let heap = assessment
+            .heap
+            .filter(|it| it.1 > 0.0)
+            .map(|(used, max)| Heap {
+                used_bytes: used as i64,
+                max_bytes: max as i64,
+            });
+        Self {
+            id: target.state.is_served().then(|| identity.id.clone()),
+            pid: info.pid,
             state: target.state.as_str().into(),
             series: target.series_count(),
             memory_bytes: target.memory_bytes,
             read_seconds: target.read_time.as_secs_f64(),
-            labels: labels
-                .map(|(name, value)| (name.to_string(), value.to_string()))
-                .collect(),
             heap,
             time_shares: shares.collect(),
             problems: target.problems.iter().map(Into::into).collect(),
             hint: info.hint.as_deref().map(Into::into),
-            stopped: numbers(&process::STOPPED).any(|it| it.1 > 0.0),
-            notes: info
-                .notes
-                .iter()
-                .copied()
-                .chain(twin)
-                .chain(renamed)
-                .map(Cow::from)
-                .collect(),
+            stopped: target.sum(process::STOPPED.name()) > Some(0.0),
+            notes: notes.map(Cow::from).collect(),
+            findings: assessment.condition.findings,
+            started: target.sum(process::START_TIME.name()).or(info.started),
+            restarts: assessment.restarts,
+            cpu_cores: assessment.condition.cpu_cores,
+            resident_bytes: target.sum(process::RESIDENT.name()),
+            paused_ratio: assessment.condition.paused_ratio,
+            ..Self::of_identity(identity)
         }
     }
 }

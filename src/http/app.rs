@@ -22,8 +22,8 @@ const READING_SHARE: f64 = 0.7;
 /// After this share the client gets an error, which tells it more than silence does.
 const ANSWER_SHARE: f64 = 0.9;
 
-/// The target's ID if there is one, and the timeout.
-pub type ScrapeRequest = (Option<String>, Duration);
+/// The target's ID if there is one, the timeout, and whether it gets UTF-8 names.
+pub type ScrapeRequest = (Option<String>, Duration, bool);
 
 pub type Failure = (StatusCode, String);
 

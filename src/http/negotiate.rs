@@ -10,8 +10,17 @@ const TIMEOUT_HEADER: &str = "x-prometheus-scrape-timeout-seconds";
 /// Prometheus's own default.
 const DEFAULT_TIMEOUT: f64 = 10.0;
 
-/// Picks the supported format with the highest `q` value. The first wins a tie.
 pub fn format(headers: &HeaderMap) -> Format {
+    best_format(headers).0
+}
+
+/// Whether the scraper takes UTF-8 names in the format that it gets.
+pub fn accepts_utf8_names(headers: &HeaderMap) -> bool {
+    best_format(headers).1
+}
+
+/// Picks the supported format with the highest `q` value. The first wins a tie.
+fn best_format(headers: &HeaderMap) -> (Format, bool) {
     let supported = header_items(headers, &header::ACCEPT).filter_map(|item| {
         let allows =
             |name, wanted: &[&str]| item.parameter(name).is_none_or(|it| wanted.contains(&it));
@@ -30,10 +39,11 @@ pub fn format(headers: &HeaderMap) -> Format {
             "text/*" | "*/*" => Format::Text,
             _ => return None,
         };
-        Some((format, item.quality())).filter(|&(_, quality)| quality > 0.0)
+        let is_utf8 = format != Format::Text && item.parameter("escaping") == Some("allow-utf-8");
+        Some(((format, is_utf8), item.quality())).filter(|&(_, quality)| quality > 0.0)
     });
     let best = supported.reduce(|best, next| if next.1 > best.1 { next } else { best });
-    best.map_or(Format::Text, |(format, _)| format)
+    best.map_or((Format::Text, false), |it| it.0)
 }
 
 pub fn accepts_gzip(headers: &HeaderMap) -> bool {

@@ -1,11 +1,9 @@
 //! The table of routes, and the handlers of all but `/metrics`.
 
-use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use axum::body::Body;
 use axum::extract::State;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode, Uri, header};
@@ -16,9 +14,10 @@ use tokio::sync::watch;
 
 use super::app::{App, Failure, parameter};
 use super::connection::Disconnect;
-use super::{scrape, status_page};
-use crate::export::{report, service_discovery};
-use crate::model::Snapshot;
+use super::page::{self, ListOptions};
+use super::scrape;
+use crate::export::report::Report;
+use crate::export::service_discovery;
 use crate::targets::{Collector, SelfMetrics};
 
 /// These need no password.
@@ -41,7 +40,12 @@ pub fn router(
 ) -> Router {
     let app = App::new(collector, self_metrics, ready);
     Router::new()
-        .route("/", get(status_page))
+        .route("/", get(list_page))
+        .route("/target", get(target_page))
+        .route(
+            "/live.js",
+            get(([(header::CONTENT_TYPE, "text/javascript")], page::SCRIPT)),
+        )
         .route("/api/targets", get(targets))
         .route("/sd", get(discovery))
         .route("/metrics", get(scrape::metrics))
@@ -54,30 +58,36 @@ pub fn router(
         .with_state(Arc::new(app))
 }
 
-/// Reads all the targets, and answers with what `render` makes of the snapshot.
-async fn show(
-    app: Arc<App>,
-    client: Disconnect,
-    render: impl FnOnce(&App, Snapshot) -> io::Result<Vec<u8>> + Send + 'static,
-) -> Result<Body, Failure> {
-    let work = |app: &App, deadline| render(app, app.collector.snapshot(Some(deadline)));
-    let whole = Arc::clone(&app).read(None, TIMEOUT, work).await?;
-    Ok(app.whole_body(whole, client))
-}
-
+/// Answers with what `describe` gives. It may read all the targets, until the time that it gets.
 async fn show_json<T: serde::Serialize>(
     app: Arc<App>,
     client: Disconnect,
-    describe: impl FnOnce(&App, Snapshot) -> T + Send + 'static,
+    describe: impl FnOnce(&App, Instant) -> T + Send + 'static,
 ) -> Result<Response, Failure> {
     let headers = [
         (header::CONTENT_TYPE, "application/json"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     ];
-    let body = show(app, client, |app, snapshot| {
-        Ok(serde_json::to_vec(&describe(app, snapshot))?)
-    });
-    Ok((headers, body.await?).into_response())
+    let work = |app: &App, deadline| Ok(serde_json::to_vec(&describe(app, deadline))?);
+    let json = Arc::clone(&app).read(None, TIMEOUT, work).await?;
+    Ok((headers, app.whole_body(json, client)).into_response())
+}
+
+fn show_page(app: &App, client: Disconnect, status: StatusCode, html: String) -> Response {
+    let headers = [
+        (header::CONTENT_TYPE, "text/html; charset=utf-8"),
+        (
+            header::CONTENT_SECURITY_POLICY,
+            "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; img-src data:; \
+             base-uri 'none'; frame-ancestors 'none'",
+        ),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    (status, headers, app.whole_body(html.into(), client)).into_response()
+}
+
+fn report(app: &App, deadline: Instant) -> Report {
+    Report::new(app.collector.assess(Some(deadline)), &app.self_metrics)
 }
 
 async fn readiness(State(app): State<Arc<App>>) -> (StatusCode, &'static str) {
@@ -90,35 +100,52 @@ async fn readiness(State(app): State<Arc<App>>) -> (StatusCode, &'static str) {
     }
 }
 
-async fn status_page(
+async fn list_page(
     State(app): State<Arc<App>>,
     Extension(client): Extension<Disconnect>,
     uri: Uri,
 ) -> Result<Response, Failure> {
-    let filter = parameter(&uri, "q").unwrap_or_default();
-    let html = show(app, client, move |app, snapshot| {
-        let report = report::Report::new(&snapshot, &app.self_metrics);
-        Ok(status_page::render(&report, &filter).into())
+    let [filter, sort, number] =
+        ["q", "sort", "page"].map(|it| parameter(&uri, it).unwrap_or_default());
+    let html = Arc::clone(&app).read(None, TIMEOUT, move |app, deadline| {
+        let options = ListOptions {
+            filter: &filter,
+            sort: &sort,
+            page: number.parse().unwrap_or(1),
+        };
+        Ok(page::render_list(&report(app, deadline), options))
     });
-    let headers = [
-        (header::CONTENT_TYPE, "text/html; charset=utf-8"),
-        (
-            header::CONTENT_SECURITY_POLICY,
-            "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'",
-        ),
-        (header::CACHE_CONTROL, "no-store"),
-    ];
-    Ok((headers, html.await?).into_response())
+    Ok(show_page(&app, client, StatusCode::OK, html.await?))
+}
+
+async fn target_page(
+    State(app): State<Arc<App>>,
+    Extension(client): Extension<Disconnect>,
+    uri: Uri,
+) -> Result<Response, Failure> {
+    let id = parameter(&uri, "id").unwrap_or_default();
+    let rendered = Arc::clone(&app).read(Some(id.clone()), TIMEOUT, move |app, deadline| {
+        let (assessment, plots) = app.collector.assess_one(&id, Some(deadline));
+        Ok(page::render_target(
+            &Report::new(assessment, &app.self_metrics),
+            &id,
+            &plots,
+        ))
+    });
+    let (is_known, html) = rendered.await?;
+    let status = if is_known {
+        StatusCode::OK
+    } else {
+        StatusCode::NOT_FOUND
+    };
+    Ok(show_page(&app, client, status, html))
 }
 
 async fn targets(
     State(app): State<Arc<App>>,
     Extension(client): Extension<Disconnect>,
 ) -> Result<Response, Failure> {
-    show_json(app, client, |app, snapshot| {
-        report::Report::new(&snapshot, &app.self_metrics)
-    })
-    .await
+    show_json(app, client, report).await
 }
 
 async fn discovery(
@@ -138,7 +165,8 @@ async fn discovery(
     let address = asked
         .filter(|it| !it.as_str().contains('@'))
         .map_or(local.to_string(), |it| it.to_string());
-    show_json(app, client, move |_, snapshot| {
+    show_json(app, client, move |app, deadline| {
+        let snapshot = app.collector.snapshot(Some(deadline));
         service_discovery::groups(&snapshot, &address, connection_info.is_tls)
     })
     .await

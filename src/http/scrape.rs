@@ -12,7 +12,7 @@ use super::app::{App, Failure, parameter};
 use super::connection::Disconnect;
 use super::{gzip, negotiate};
 use crate::export::prometheus::{self, SamplesByFamily};
-use crate::model::Snapshot;
+use crate::model::{Snapshot, TargetSnapshot};
 
 /// Stands for the daemon's own series and the services'. No target's ID starts with the mark of a slot.
 const OWN_ID: &str = "~exporter";
@@ -31,11 +31,18 @@ pub async fn metrics(
     );
     let id = parameter(&uri, "target");
     let timeout = negotiate::timeout(&request);
-    let ticket = app.scrapes.join((id.clone(), timeout));
+    let is_utf8 = app.collector.offers_utf8_names() && negotiate::accepts_utf8_names(&request);
+    let ticket = app.scrapes.join((id.clone(), timeout, is_utf8));
     let scope = id.clone().filter(|id| id != OWN_ID);
     let scrape = Arc::clone(&app).read(scope, timeout, move |app, deadline| {
         ticket.answer(|| {
-            let snapshot = take_snapshot(app, id.as_deref(), deadline);
+            let mut snapshot = take_snapshot(app, id.as_deref(), deadline);
+            for snapshot in snapshot.iter_mut().filter(|_| is_utf8) {
+                snapshot
+                    .targets
+                    .iter_mut()
+                    .for_each(TargetSnapshot::use_utf8_names);
+            }
             Ok(snapshot.map(|it| Arc::new(SamplesByFamily::new(it))))
         })
     });
@@ -47,8 +54,12 @@ pub async fn metrics(
         StatusCode::NOT_FOUND,
         "No target has this ID. /sd lists them.\n".into(),
     ))?;
+    let utf8_type = is_utf8.then(|| format.content_type_with_utf8_names());
     let headers = [
-        (header::CONTENT_TYPE, format.content_type()),
+        (
+            header::CONTENT_TYPE,
+            utf8_type.as_deref().unwrap_or(format.content_type()),
+        ),
         (header::VARY, "Accept, Accept-Encoding"),
     ];
     let encoding = gzip.then_some([(header::CONTENT_ENCODING, "gzip")]);

@@ -14,6 +14,7 @@ pub struct Settings {
     pub listen: Option<ListenAddress>,
     pub(super) tls: TlsSettings,
     pub(super) basic_auth_users: BTreeMap<UserName, PasswordHash>,
+    pub utf8_names: bool,
 }
 
 impl Settings {

@@ -62,6 +62,8 @@ pub struct Definition {
     /// Whether its value, when it has one, replaces that of the same series from an earlier reader. An
     /// info series replaces that of its family, whatever their labels.
     pub overrides: bool,
+    /// The label names of its series as their program spelled them, where that takes UTF-8 names.
+    pub utf8_label_names: Box<[String]>,
 }
 
 /// A number as its runtime names it, for rules to match. A string is never one.
@@ -84,6 +86,16 @@ impl Definition {
             raw: None,
             is_spare: false,
             overrides: false,
+            utf8_label_names: Box::default(),
+        }
+    }
+
+    /// The same computation for another family. Rules match only the original by its raw counter.
+    pub fn alias(&self, family: &Family) -> Self {
+        Self {
+            family: family.clone(),
+            raw: None,
+            ..self.clone()
         }
     }
 
@@ -107,7 +119,8 @@ impl Definition {
         } else {
             600 + of_text
         };
-        size_of::<Self>() + 96 + of_program + 8 * self.bounds as usize
+        let of_labels: usize = self.utf8_label_names.iter().map(|it| 48 + it.len()).sum();
+        size_of::<Self>() + 96 + of_labels + of_program + 8 * self.bounds as usize
     }
 }
 

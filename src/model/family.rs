@@ -64,7 +64,7 @@ impl Unit {
     }
 }
 
-/// A metric family. Its name and help are always legal in every output format.
+/// A metric family. Its name and help are legal in every output format, unless `with_utf8_name` made it.
 ///
 /// Cloning one copies no text.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -173,6 +173,23 @@ impl Family {
     /// Whether the family still has exactly the name that its program chose.
     pub fn is_as_published(&self) -> bool {
         self.origin.strip_prefix(PUBLISHED_PREFIX) == Some(&self.name)
+    }
+
+    /// The name that its program chose, if that had to be changed to be legal.
+    pub fn illegal_published_name(&self) -> Option<&str> {
+        let chosen = self.origin.strip_prefix(PUBLISHED_PREFIX)?;
+        names::needs_quotes(chosen, true).then_some(chosen)
+    }
+
+    /// A copy under the name that its program chose, if only UTF-8 names can spell that.
+    pub fn with_utf8_name(&self) -> Option<Self> {
+        let chosen = self
+            .illegal_published_name()
+            .filter(|it| names::is_utf8_name(it, true))?;
+        Some(Self {
+            origin: Text::Shared(format!("\"{chosen}\"").into()),
+            ..self.renamed(chosen)
+        })
     }
 
     /// Returns a copy under another name, which must be legal.

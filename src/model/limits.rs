@@ -40,7 +40,7 @@ impl Default for Limits {
 }
 
 /// The shares of `limits.memory`. Reading layouts may fill four fifths of it, as measured. The last
-/// fifth is kept for answers, connections and pushes.
+/// fifth is kept for answers, connections, pushes and the history.
 impl Limits {
     pub fn memory(&self) -> usize {
         self.memory.map_or(1024 * MIB, |it| it.0)
@@ -68,6 +68,11 @@ impl Limits {
     /// What the last values of ended targets may hold while they wait for a push.
     pub fn memory_for_ended_targets(&self) -> usize {
         self.memory() / 20
+    }
+
+    /// What the plots of the status page may hold.
+    pub fn memory_for_history(&self) -> usize {
+        self.memory() / 128
     }
 
     /// How many services may be remembered after their last process. Each takes about 2 KiB.

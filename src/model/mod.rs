@@ -6,13 +6,16 @@ mod distribution;
 mod fair_share;
 mod family;
 mod field;
+mod finding;
 mod interning;
 mod interval;
 mod labels;
 mod launch_digest;
 mod limits;
 pub mod names;
+mod overview;
 mod problem;
+mod quantity;
 mod row;
 mod sampling;
 mod scale;
@@ -34,15 +37,18 @@ pub use fair_share::{Claim, FairShare};
 pub(crate) use family::families;
 pub use family::{Family, Kind, Unit};
 pub use field::{Field, FieldPath, PathStep};
+pub use finding::{Finding, Severity};
 pub use interning::{Interner, keyed_hash, keyed_hasher};
 pub use interval::Interval;
 pub use labels::{
     Label, LabelText, Labels, MAX_LABELS, label, published_labels, rename_to_exported,
-    render_label, render_labels, render_published_labels,
+    render_label, render_labels, render_published_labels, restore_utf8_names, utf8_label_names,
 };
 pub use launch_digest::LaunchDigest;
 pub use limits::{Limits, MIN_MEMORY};
+pub use overview::{Overview, Plot, PlotLines, PlotReading, fullness_above};
 pub use problem::{Problem, Reason};
+pub use quantity::{Quantity, format_age};
 pub use row::{CounterId, Number, Row};
 pub use sampling::{Activity, ESTIMATED, SumCount};
 pub use scale::Scale;

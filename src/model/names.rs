@@ -33,6 +33,19 @@ pub fn published_name(text: &str, is_metric: bool) -> String {
     }
 }
 
+/// Whether a name must be quoted in the text formats, and so is only for a scraper that takes UTF-8 names.
+pub fn needs_quotes(name: &str, is_metric: bool) -> bool {
+    let is_legal = |it: u8| it.is_ascii_alphanumeric() || it == b'_' || (is_metric && it == b':');
+    name.starts_with(|it: char| it.is_ascii_digit()) || !name.bytes().all(is_legal)
+}
+
+/// Whether a name that a program chose needs quotes, and can stand between them as it is.
+pub fn is_utf8_name(name: &str, is_metric: bool) -> bool {
+    needs_quotes(name, is_metric)
+        && !name.starts_with("__")
+        && !name.contains(|it: char| it.is_control() || matches!(it, '"' | '\\'))
+}
+
 /// The ASCII words of a display name, in lower case: `% Time in "db"` gives `time_in_db`.
 pub fn snake_case(text: &str) -> String {
     let words = text

@@ -94,7 +94,9 @@ impl Problem {
             }
             Reason::UnknownVersion => "use a newer shm_exporter, or report this runtime's version",
             Reason::TooLarge => "have the program publish fewer counters",
-            _ => "copy the file again, or restart its process if something else wrote to it",
+            _ => {
+                "if it is a copy, copy the file again. If not, find out what else writes to it; its process makes a new one at its next restart"
+            }
         };
         let cause = format!("offset {offset} ({offset:#x}): {cause}");
         Self::new(reason, cause, remedy)

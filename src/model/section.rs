@@ -18,6 +18,8 @@ pub struct SeriesTable {
     /// For each series, the index of its value and where its labels end in `labels`.
     entries: Vec<(u32, u32)>,
     labels: String,
+    /// The same series with UTF-8 names, if those are offered and any series has one.
+    pub utf8: Option<Arc<SeriesTable>>,
 }
 
 #[derive(Debug)]
@@ -27,7 +29,7 @@ pub struct Group {
     /// The positions of its series in the table.
     pub series: Range<u32>,
     /// Whether each series counts the estimated observations of the histogram that it points to.
-    counts_estimates: bool,
+    pub counts_estimates: bool,
 }
 
 impl SeriesTable {
@@ -71,9 +73,19 @@ impl SeriesTable {
         let group = |it: &Group| (Arc::as_ptr(&it.family), it.series.end);
         let groups = Vec::from_iter(self.groups.iter().map(group));
         TABLES.intern(
-            keyed_hash((groups, &self.entries, &self.labels)),
+            keyed_hash((
+                groups,
+                &self.entries,
+                &self.labels,
+                self.utf8.as_ref().map(Arc::as_ptr),
+            )),
             Arc::new(self),
         )
+    }
+
+    /// Where the value of the series at `position` is in `Values`.
+    pub fn value_index(&self, position: u32) -> usize {
+        self.entries[position as usize].0 as usize
     }
 
     /// The series' own labels, without those that identify the target.
@@ -84,7 +96,8 @@ impl SeriesTable {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        size_of_val(&*self.groups) + size_of_val(&*self.entries) + self.labels.len()
+        let of_utf8 = self.utf8.as_ref().map_or(0, |it| it.heap_bytes());
+        size_of_val(&*self.groups) + size_of_val(&*self.entries) + self.labels.len() + of_utf8
     }
 }
 
@@ -227,7 +240,6 @@ pub struct Section {
 
 /// One series that has a value.
 pub struct Sample<'a> {
-    pub family: &'a Family,
     pub labels: LabelText<'a>,
     pub value: Cow<'a, Value>,
 }
@@ -287,14 +299,27 @@ impl Section {
         }
     }
 
-    pub fn samples(&self) -> impl Iterator<Item = Sample<'_>> {
-        self.table.groups.iter().flat_map(move |group| {
-            group.series.clone().filter_map(move |position| {
-                Some(Sample {
-                    family: &group.family,
-                    value: self.value(group, position)?,
-                    labels: self.table.labels(position),
-                })
+    /// The samples of the family with this name.
+    pub fn named(&self, name: &str) -> impl Iterator<Item = Sample<'_>> {
+        let groups = self
+            .table
+            .groups
+            .iter()
+            .filter(move |it| it.family.name() == name);
+        groups.flat_map(|group| self.samples_of(group))
+    }
+
+    #[cfg(test)]
+    pub fn samples(&self) -> impl Iterator<Item = (&Family, Sample<'_>)> {
+        let groups = self.table.groups.iter();
+        groups.flat_map(|group| self.samples_of(group).map(|it| (&*group.family, it)))
+    }
+
+    fn samples_of(&self, group: &Group) -> impl Iterator<Item = Sample<'_>> {
+        group.series.clone().filter_map(move |position| {
+            Some(Sample {
+                value: self.value(group, position)?,
+                labels: self.table.labels(position),
             })
         })
     }

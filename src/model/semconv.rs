@@ -1,12 +1,9 @@
-//! Describes a source's series for OTLP and the status page. The mapping is plain data, so that no
-//! output depends on a source.
+//! Describes a source's series for OTLP. The mapping is plain data, so that a push depends on no source.
 
 use super::{Family, LabelText};
 
 pub struct SemconvMapping {
     pub source: &'static str,
-    /// The families that hold the heap in use and the heap's limit, under the label `area="heap"`.
-    pub heap: Option<[&'static Family; 2]>,
     pub conventions: Vec<Convention>,
 }
 

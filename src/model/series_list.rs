@@ -129,7 +129,14 @@ impl SeriesList {
         let mut hasher = keyed_hasher();
         (self.closure_hash?, &self.entries, &self.labels).hash(&mut hasher);
         for it in &self.definitions {
-            (&it.family, it.scale, &it.watched, it.bounds).hash(&mut hasher);
+            (
+                &it.family,
+                it.scale,
+                &it.watched,
+                it.bounds,
+                &it.utf8_label_names,
+            )
+                .hash(&mut hasher);
             (it.own_counters, &it.raw, it.is_spare, it.overrides).hash(&mut hasher);
         }
         Some(hasher.finish())

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Identity, Problem, Sample, Section, SemconvMapping, TargetInfo};
+use super::{Identity, LabelText, Problem, Sample, Section, SemconvMapping, TargetInfo, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
@@ -61,8 +61,44 @@ pub struct TargetSnapshot {
 }
 
 impl TargetSnapshot {
-    pub fn samples(&self) -> impl Iterator<Item = Sample<'_>> {
-        self.sections.iter().flat_map(Section::samples)
+    /// The samples of the family with this name.
+    pub fn named(&self, name: &str) -> impl Iterator<Item = Sample<'_>> {
+        self.sections.iter().flat_map(move |it| it.named(name))
+    }
+
+    /// The labels and the value of each series of a gauge or a counter.
+    pub fn numbers(&self, name: &str) -> impl Iterator<Item = (LabelText<'_>, f64)> {
+        self.named(name).filter_map(|sample| match *sample.value {
+            Value::Number(number) => Some((sample.labels, number.as_f64())),
+            _ => None,
+        })
+    }
+
+    /// The sum of those series, if there are any.
+    pub fn sum(&self, name: &str) -> Option<f64> {
+        self.numbers(name).map(|it| it.1).reduce(|a, b| a + b)
+    }
+
+    /// The sum of those among them whose `label` has a value that `is_wanted` accepts.
+    pub fn sum_where(
+        &self,
+        name: &str,
+        label: &str,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Option<f64> {
+        let wanted = self
+            .numbers(name)
+            .filter(|it| it.0.get(label).is_some_and(|it| is_wanted(&it)));
+        wanted.map(|it| it.1).reduce(|a, b| a + b)
+    }
+
+    /// Gives its series the UTF-8 names that their program chose, if those are offered.
+    pub fn use_utf8_names(&mut self) {
+        for section in &mut self.sections {
+            if let Some(table) = section.table.utf8.clone() {
+                section.table = table;
+            }
+        }
     }
 
     /// How many of its series have a value.
@@ -100,8 +136,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn semconv_mappings_of(&self, info: &TargetInfo) -> impl Iterator<Item = &SemconvMapping> {
-        let is_its =
-            |it: &&SemconvMapping| info.source.split(',').any(|source| source == it.source);
+        let is_its = |it: &&SemconvMapping| info.has_source(it.source);
         self.semconv_mappings.iter().map(|it| &**it).filter(is_its)
     }
 }

@@ -94,6 +94,10 @@ pub struct TargetInfo {
 }
 
 impl TargetInfo {
+    pub fn has_source(&self, name: &str) -> bool {
+        self.source.split(',').any(|it| it == name)
+    }
+
     pub fn result_of(&self, lookup: &Lookup) -> Option<&str> {
         let (_, result) = self.looked_up.iter().find(|(it, _)| it == lookup)?;
         Some(result)

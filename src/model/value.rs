@@ -26,6 +26,15 @@ impl Value {
         }
     }
 
+    /// The sum and the count of a histogram.
+    pub fn sum_and_count(&self) -> Option<(f64, f64)> {
+        match self {
+            Self::Observations { sum, count } => Some((*sum, *count as f64)),
+            Self::Distribution(it) => Some((it.sum, it.count() as f64)),
+            Self::Number(_) | Self::State(_) => None,
+        }
+    }
+
     pub fn is_finite(&self) -> bool {
         match self {
             Self::Number(number) => number.as_f64().is_finite(),

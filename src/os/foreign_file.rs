@@ -85,7 +85,7 @@ impl OpenError {
         let (reason, remedy) = match &self {
             Self::NotRegular(_) => (
                 Reason::NotRegularFile,
-                "a region is a plain file that its runtime made; remove what is in its place",
+                "counters are in a plain file that their runtime made; find out what made this one, and move it away only if nothing needs it",
             ),
             Self::Io(error) => match error.kind() {
                 io::ErrorKind::PermissionDenied => (

@@ -29,7 +29,7 @@ impl ProcessMemory {
             return Err(Problem::new(
                 Reason::TooLarge,
                 "the exporter has no descriptor to spare for the process's memory",
-                "raise its hard limit on open files",
+                "raise the exporter's hard limit on open files",
             ));
         }
         let file = program

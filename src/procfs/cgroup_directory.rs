@@ -119,6 +119,13 @@ impl CgroupDirectory {
         frozen.get_or_insert_with(look).1
     }
 
+    pub fn cpu_quota_cores(&self) -> Option<f64> {
+        let quota = self.read(Content::CpuQuota)?;
+        let microseconds = number(&quota, 0).filter(|&it| it > 0)?;
+        let period = number(&quota, 1).or_else(|| number(&self.read(Content::CpuPeriod)?, 0));
+        Some(microseconds as f64 / period.filter(|&it| it > 0)? as f64)
+    }
+
     /// Reads how many of its processes were killed for lack of memory, and notes the new kills.
     pub fn count_oom_kills(&self) -> Option<i64> {
         let state = &mut *self.state.lock();
@@ -172,12 +179,6 @@ impl CgroupReporter {
         // Version 1 writes "no limit" as a number near the largest, and version 2 as "max".
         const NO_LIMIT: i64 = 1 << 62;
         let text = |content| self.0.read(content).unwrap_or_default();
-        let number = |text: &str, index| {
-            text.split_ascii_whitespace()
-                .nth(index)?
-                .parse::<i64>()
-                .ok()
-        };
         if let Some(used) = number(&text(Content::MemoryUsage), 0) {
             let details = text(Content::MemoryDetails);
             let cache =
@@ -187,14 +188,10 @@ impl CgroupReporter {
                 number(&text(Content::MemoryLimit), 0).filter(|&it| it < NO_LIMIT);
             usage.oom_kills = self.0.count_oom_kills();
         }
-        let quota = text(Content::CpuQuota);
-        if let Some(microseconds @ 1..) = number(&quota, 0)
-            && let Some(period @ 1..) =
-                number(&quota, 1).or_else(|| number(&text(Content::CpuPeriod), 0))
-        {
+        if let Some(cores) = self.0.cpu_quota_cores() {
             let details = text(Content::CpuDetails);
             let seconds = |name, per_second| Some(value_of(&details, name)? as f64 / per_second);
-            usage.cpu_quota_cores = Some(microseconds as f64 / period as f64);
+            usage.cpu_quota_cores = Some(cores);
             usage.periods = value_of(&details, "nr_periods");
             usage.throttled_periods = value_of(&details, "nr_throttled");
             usage.throttled_seconds =
@@ -208,6 +205,11 @@ impl Drop for CgroupReporter {
         let state = &mut *self.0.state.lock();
         (state.has_reporter, state.last_reporter_left) = (false, Some(clock::now()));
     }
+}
+
+/// The word at `index` of a file's text.
+fn number(text: &str, index: usize) -> Option<i64> {
+    text.split_ascii_whitespace().nth(index)?.parse().ok()
 }
 
 /// Finds the line `name value`.

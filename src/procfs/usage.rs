@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rlimit::Resource;
 use rustix::fs::{AtFlags, Dir};
 
-use super::{Program, Stat, is_gone};
+use super::{Process, Program, Stat, is_gone};
 use crate::os::CachedFd;
 
 #[derive(Clone, Debug)]
@@ -96,6 +96,21 @@ impl UsageMeter {
         let mut buffer = [0; 2048];
         let length = process.open_file("limits").ok()?.read_at(&mut buffer, 0);
         parse_max_descriptors(&buffer[..length.ok()?])
+    }
+}
+
+impl Process {
+    pub fn swapped_bytes(&self) -> Option<u64> {
+        let status = self.read_text("status").ok()?;
+        let line = status.lines().find_map(|it| it.strip_prefix("VmSwap:"))?;
+        let kibibytes: u64 = line.split_whitespace().next()?.parse().ok()?;
+        kibibytes.checked_mul(1024)
+    }
+
+    /// How many processors the scheduler may run it on.
+    pub fn allowed_processors(&self) -> Option<u32> {
+        let pid = rustix::process::Pid::from_raw(self.pid().try_into().ok()?)?;
+        Some(rustix::thread::sched_getaffinity(Some(pid)).ok()?.count())
     }
 }
 

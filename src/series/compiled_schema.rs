@@ -9,6 +9,7 @@ use crate::model::{
     Activity, Field, Limits, ListedSeries, Problem, ReaderInfo, Schema, SeriesList, keyed_hash,
 };
 use crate::rules::RuleSet;
+use crate::source::MetricNames;
 
 /// A list up to this size that another target has too is not counted against `limits.memory` again.
 const MAX_SHARED_BYTES: usize = 64 << 10;
@@ -17,6 +18,7 @@ const MAX_SHARED_BYTES: usize = 64 << 10;
 #[derive(Clone, Default, PartialEq)]
 pub struct SeriesConfig {
     pub settings: Arc<SamplerSettings>,
+    pub names: MetricNames,
     pub rules: RuleSet,
     pub fields: Arc<[Field]>,
     pub limits: Limits,
@@ -42,12 +44,13 @@ impl CompiledSchema {
     /// If some counters belong to no series that is served, `keep_counters` is called as
     /// `Reader::keep_counters` is. `previous` is the reader's last compiled schema.
     pub fn new(
-        schema: Schema,
+        mut schema: Schema,
         config: &SeriesConfig,
         previous: &Self,
         keep_counters: impl FnOnce(&[bool], &[Problem]) -> bool,
     ) -> Result<Self, Problem> {
         let guard = &mut AllocationGuard::new(&config.limits);
+        schema.series = config.names.apply(schema.series);
         let ruled = config.rules.apply(&schema.series, guard)?;
         let limits = PerTargetLimits::new(&[&ruled.series], &config.limits, &config.settings);
         let list = &*ruled.series;

@@ -6,7 +6,7 @@ use super::{
     DeviceSource, DirectorySource, FileSource, Inventory, MemorySource, ReaderOptions, Runtime,
     ServerSource,
 };
-use crate::model::{Convention, Family, Problem, SemconvMapping};
+use crate::model::{Convention, Family, Overview, Problem, SemconvMapping};
 use crate::os::ForeignFile;
 
 /// Lists every counter in a file, secret strings included. Only `dump --raw` may call it.
@@ -20,6 +20,7 @@ pub struct Source {
     /// The families whose names are fixed, in the order of the metric reference.
     pub families: Vec<&'static Family>,
     pub semconv_mapping: Option<Arc<SemconvMapping>>,
+    pub overview: Option<&'static Overview>,
     /// The runtime that publishes these counters unasked.
     pub runtime: Option<&'static dyn Runtime>,
     pub file: Option<Box<dyn FileSource>>,
@@ -36,6 +37,7 @@ impl Source {
             name,
             families: Vec::new(),
             semconv_mapping: None,
+            overview: None,
             runtime: None,
             file: None,
             directory: None,
@@ -51,15 +53,16 @@ impl Source {
         server: &'static dyn ServerSource,
         families: &[&'static Family],
         conventions: Vec<Convention>,
+        overview: &'static Overview,
     ) -> Self {
         let semconv_mapping = Some(Arc::new(SemconvMapping {
             source: name,
-            heap: None,
             conventions,
         }));
         Self {
             families: families.into(),
             semconv_mapping,
+            overview: Some(overview),
             server: Some(server),
             ..Self::named(name)
         }

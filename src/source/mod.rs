@@ -11,6 +11,7 @@ mod device_source;
 mod directory_source;
 mod dotnet;
 mod file_source;
+mod gc_overview;
 mod hotspot;
 mod input;
 mod inventory;
@@ -26,6 +27,7 @@ mod region_reader;
 mod registry;
 mod runtime;
 mod server;
+mod settings;
 mod shm_counters;
 #[cfg(test)]
 pub mod testing;
@@ -45,9 +47,10 @@ pub use input::{Input, Origin};
 pub use inventory::{Inventory, Item, RawValue};
 pub use memory_source::{MemoryPart, MemorySource};
 pub use reader::{BetweenScrapes, Blocking, ParsePermit, Reader, ReaderOptions};
-pub use registry::{Settings, Sources};
+pub use registry::Sources;
 pub use runtime::{Runtime, RuntimeProcess, SERVICE_VARIABLE};
 pub use server::{Master, ServerProcess, ServerSource};
+pub use settings::{MetricNames, Settings, TargetSettings};
 #[cfg(any(test, fuzzing))]
 pub use {
     apache::fuzz as fuzz_apache, nginx::fuzz as fuzz_nginx, phpfpm::fuzz as fuzz_phpfpm,

@@ -234,7 +234,7 @@ mod tests {
             monotonic_lead: 0.0,
         };
         let region = Region::of_file(ForeignFile::open_named(file.path()).unwrap(), writer);
-        let format = hotspot::source(Default::default()).file.unwrap();
+        let format = hotspot::source(std::iter::empty()).file.unwrap();
         (file, format.open(&region, &Default::default()))
     }
 

@@ -4,15 +4,17 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::Arc;
 
-use serde::Deserialize;
-
-use super::{Input, Origin, Reader, ReaderOptions, Runtime, ServerSource, Source};
-use super::{apache, dotnet, hotspot, mono, nginx, phpfpm, python, shm_counters, varnish, xtensa};
+use super::{Input, Origin, Reader, ReaderOptions, Runtime, ServerSource, Settings, Source};
+use super::{
+    apache, dotnet, hotspot, mono, nginx, phpfpm, process, python, shm_counters, varnish, xtensa,
+};
+use crate::model::{Overview, TargetInfo};
 
 /// When a target has several sources, the earliest in this list names it.
-fn all(settings: Settings) -> Vec<Source> {
+fn all(settings: &Settings) -> Vec<Source> {
+    let of_targets = settings.targets.iter().filter_map(|it| it.hotspot.names);
     vec![
-        hotspot::source(settings.hotspot),
+        hotspot::source([settings.hotspot.names].into_iter().chain(of_targets)),
         mono::source(),
         shm_counters::source(),
         dotnet::source(),
@@ -21,36 +23,33 @@ fn all(settings: Settings) -> Vec<Source> {
         apache::source(),
         nginx::source(),
         varnish::source(),
-        xtensa::source(settings.xtensa),
+        xtensa::source(settings.xtensa.clone()),
     ]
-}
-
-/// The sections of the configuration that belong to a source.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct Settings {
-    hotspot: hotspot::Settings,
-    xtensa: xtensa::Devices,
-}
-
-impl Settings {
-    pub const SECTIONS: &[&str] = &["hotspot", "xtensa"];
 }
 
 #[derive(Clone)]
 pub struct Sources {
     list: Arc<[Arc<Source>]>,
+    pub settings: Arc<Settings>,
     pub options: ReaderOptions,
 }
 
 impl Sources {
     pub fn new(settings: Settings, options: ReaderOptions) -> Self {
-        Self::of(all(settings), options)
+        let sources = Self::of(all(&settings), options);
+        Self {
+            settings: Arc::new(settings),
+            ..sources
+        }
     }
 
     pub fn of(list: Vec<Source>, options: ReaderOptions) -> Self {
         let list = list.into_iter().map(Arc::new).collect();
-        Self { list, options }
+        Self {
+            list,
+            settings: Arc::default(),
+            options,
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Source>> {
@@ -69,6 +68,14 @@ impl Sources {
             Origin::Server(master) => source.server?.open(master, options),
             Origin::Device(connection) => Arc::clone(connection).reader(),
         })
+    }
+
+    /// Those of the target's sources, and then that of any process.
+    pub fn overviews_of(&self, target: &TargetInfo) -> impl Iterator<Item = &'static Overview> {
+        let its_own = self.iter().filter(|it| target.has_source(it.name));
+        its_own
+            .filter_map(|it| it.overview)
+            .chain([&process::OVERVIEW])
     }
 
     pub fn runtimes(&self) -> impl Iterator<Item = (&Arc<Source>, &'static dyn Runtime)> {

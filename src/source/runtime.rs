@@ -70,10 +70,14 @@ pub trait Runtime: Sync {
     /// Explains why the process has no region. The reason is `NoRegion` if nothing shows why.
     fn diagnose(&self, _process: &RuntimeProcess<'_>) -> Problem {
         let cause = format!(
-            "{} has no region, so only its memory has its counters",
+            "{} writes no counter file, so only its memory has its counters",
             self.name()
         );
-        Problem::new(Reason::NoRegion, cause, "let the exporter read its memory")
+        Problem::new(
+            Reason::NoRegion,
+            cause,
+            "let the exporter read its memory: run it with CAP_SYS_PTRACE, and leave discovery.read_memory on",
+        )
     }
 }
 

@@ -8,12 +8,15 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use super::assessment::{self, Assessment};
 use super::batch_read::{Purpose, read_batch};
 use super::context::{CollectConfig, Context};
 use super::registry::{TargetList, TargetRegistry};
 use super::target::{Target, TargetRead};
 use crate::discovery::Change;
+use crate::history::PlotData;
 use crate::model::{Limits, Matches, MemoryUse, Snapshot, TargetSnapshot};
+use crate::os::clock;
 use crate::sampler::Sampler;
 
 /// A target whose read is still outdated after this many is left out of the snapshot.
@@ -87,6 +90,52 @@ impl Collector {
             }
         });
         (!snapshot.targets.is_empty()).then_some(snapshot)
+    }
+
+    /// Reads every target, and tells how each is doing.
+    pub fn assess(&self, deadline: Option<Instant>) -> Assessment {
+        Assessment::new(self.snapshot(deadline), &self.context())
+    }
+
+    /// Does that for one ID, and gives its plots. The snapshot is empty if no target holds the ID now.
+    pub fn assess_one(&self, id: &str, deadline: Option<Instant>) -> (Assessment, Vec<PlotData>) {
+        let (snapshot, context) = (
+            self.snapshot_of(id, deadline).unwrap_or_default(),
+            self.context(),
+        );
+        assessment::record(snapshot.targets.iter(), &context, true);
+        let plots = context
+            .daemon
+            .history
+            .lock()
+            .plots(id, &context.config.sources);
+        (Assessment::new(snapshot, &context), plots)
+    }
+
+    /// From now on, every read also goes into the history.
+    pub fn keep_history(&self) {
+        self.context().daemon.keeps_history.store(true, Relaxed);
+    }
+
+    /// Reads the targets that no scrape has given a point of the history lately, and forgets those that are gone.
+    pub fn update_history(&self, deadline: Instant) {
+        let (list, now) = (self.registry.current(), clock::unix_seconds());
+        let history = list.context.daemon.history.lock();
+        let is_due = |it: &&Arc<Target>| {
+            it.served_identity()
+                .is_some_and(|it| history.is_due(&it.id, now))
+        };
+        let due = Vec::from_iter(list.targets.values().filter(is_due));
+        drop(history);
+        // One batch of all would hold the values of all.
+        for targets in due.chunks(64) {
+            read(targets, &list.context, Some(deadline));
+        }
+        assessment::prune_history(&self.context());
+    }
+
+    pub fn offers_utf8_names(&self) -> bool {
+        self.context().config.utf8_names
     }
 
     /// Whether a snapshot of that target, or of all, will most likely be over within a millisecond
@@ -169,6 +218,8 @@ fn read(
             break;
         }
     }
+    let were_read = reads.iter().flatten().filter(|it| it.was_refused.is_some());
+    assessment::record(were_read.map(|it| &it.snapshot), context, false);
     reads.into_iter().flatten().map(|it| it.snapshot).collect()
 }
 

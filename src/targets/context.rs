@@ -16,6 +16,7 @@ use super::service_registry::ServiceRegistry;
 use super::target_ids::TargetIds;
 use super::{self_metrics, service, status};
 use crate::discovery::TargetKey;
+use crate::history::History;
 use crate::model::{FairShare, Family, Identity, Limits, Matches, SemconvMapping};
 use crate::os::clock;
 use crate::rules::{self, Choice, FieldRule, Rule, TargetRule};
@@ -32,6 +33,7 @@ pub struct CollectConfig {
     pub targets: Vec<TargetRule>,
     pub rules: Arc<[Rule]>,
     pub fields: Vec<FieldRule>,
+    pub utf8_names: bool,
 }
 
 impl CollectConfig {
@@ -60,6 +62,9 @@ pub struct DaemonState {
     pub sampler: Arc<Sampler>,
     pub ended_targets: Mutex<EndedTargets>,
     pub services: Mutex<ServiceRegistry>,
+    /// Its lock is taken before those of the IDs and the services.
+    pub history: Mutex<History>,
+    pub keeps_history: AtomicBool,
     /// Counts the times that a target was moved to another slot. Each target then asks for its identity again.
     pub slot_moves: AtomicU64,
     pub read_failures: AtomicU64,
@@ -79,6 +84,8 @@ impl Context {
                 sampler: Arc::default(),
                 ended_targets: Mutex::default(),
                 services: Mutex::new(ServiceRegistry::new(clock::since_boot())),
+                history: Mutex::default(),
+                keeps_history: AtomicBool::new(false),
                 slot_moves: AtomicU64::new(0),
                 read_failures: AtomicU64::new(0),
                 shares: Mutex::new(FairShare::new([1, 1])),
@@ -93,6 +100,7 @@ impl Context {
             .lock()
             .set_limits([limits.series.get(), limits.memory_for_targets()]);
         daemon.ended_targets.lock().max_bytes = limits.memory_for_ended_targets();
+        daemon.history.lock().set_limit(limits.memory_for_history());
         let ids = match previous {
             Some(it) if it.config.labels.identity == config.labels.identity => Arc::clone(&it.ids),
             _ => Arc::new(Mutex::new(TargetIds::new(&config.labels))),

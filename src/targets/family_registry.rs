@@ -42,13 +42,14 @@ pub struct HeldFamilies {
 }
 
 /// Orders the families that want one name: the daemon's tables win, then programs' by kind and
-/// original name, then rules'. The order in a region plays no part, so a restart swaps no two series.
+/// original name, then those that had to be made legal, then rules'. The order in a region plays no part, so a restart swaps no two series.
 pub type Rank<'a> = (u8, Kind, &'a str, &'a str);
 
 pub fn rank(family: &Family) -> Rank<'_> {
     let class = match family.origin() {
         "" => 0,
-        RULE_ORIGIN => 2,
+        RULE_ORIGIN => 3,
+        _ if family.illegal_published_name().is_some() => 2,
         _ => 1,
     };
     (class, family.kind(), family.origin(), family.name())

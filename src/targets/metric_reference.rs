@@ -52,17 +52,20 @@ fn generate() -> String {
     }
     table(&mut page, "The exporter", self_metrics::FAMILIES);
 
-    page.push_str("\n## Names with `hotspot.names = \"0.16\"`\n\n| 1.x | 0.16 |\n|---|---|\n");
-    let legacy: Settings = toml::from_str("hotspot.names = '0.16'").unwrap();
-    let legacy = Sources::new(legacy, Default::default());
-    let names = |sources: &Sources| -> Vec<_> {
-        let families = sources.iter().flat_map(|source| &source.families);
-        families.map(|it| it.full_name()).collect()
-    };
-    for (current, legacy) in names(&sources).into_iter().zip(names(&legacy)) {
-        if current != legacy {
-            writeln!(page, "| `{current}` | `{legacy}` |").unwrap();
-        }
+    for names in ["0.16", "micrometer"] {
+        let settings: Settings = toml::from_str(&format!("hotspot.names = '{names}'")).unwrap();
+        let families =
+            |sources: &Sources| Vec::from_iter(sources.iter().flat_map(|it| it.families.clone()));
+        let (usual, mut added) = (
+            families(&sources),
+            families(&Sources::new(settings, Default::default())),
+        );
+        added.retain(|it| !usual.contains(it));
+        table(
+            &mut page,
+            &format!("With `hotspot.names = \"{names}\"`"),
+            &added,
+        );
     }
     page
 }

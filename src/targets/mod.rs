@@ -3,6 +3,7 @@
 //! No lock covers more than one target while anything is read. Each target has its own, and what
 //! they share (IDs, family names, the limits) is locked only to be looked up or changed.
 
+mod assessment;
 mod batch_read;
 mod collector;
 mod context;
@@ -22,6 +23,7 @@ mod registry;
 mod self_metrics;
 mod served_series;
 mod service;
+mod service_findings;
 mod service_registry;
 mod status;
 mod target;
@@ -29,7 +31,9 @@ mod target_ids;
 mod target_state;
 #[cfg(test)]
 mod tests;
+mod utf8_table;
 
+pub use self::assessment::{Assessment, EndedService, TargetAssessment};
 pub use self::collector::Collector;
 pub use self::context::CollectConfig;
 pub use self::ended_targets::PUSH_BYTES_PER_SERIES;

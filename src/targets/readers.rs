@@ -1,4 +1,4 @@
-//! The readers of one target: one for each input, one for its process and one for the tick ring.
+//! The readers of one target: one for each input, and those for its process and the tick ring.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,7 +14,7 @@ use crate::procfs::Program;
 use crate::sampler::{TICKS, ThreadStateSampler};
 use crate::series::{PendingRead, ReaderState, SeriesConfig};
 use crate::source::process::{Detail, ProcessReader};
-use crate::source::{Input, ParsePermit, Reader};
+use crate::source::{Input, MetricNames, ParsePermit, Reader};
 
 #[derive(Default)]
 pub struct Readers {
@@ -47,6 +47,8 @@ enum Role {
     /// The input at this index of the discovered target.
     Input(usize, Input),
     Process(Arc<Program>, Detail),
+    /// It reads the series that only these names have.
+    OfNames(Arc<Program>, MetricNames),
     TickRing(Arc<Mutex<ThreadStateSampler>>),
 }
 
@@ -59,6 +61,7 @@ impl Readers {
         for reader in &self.open {
             reader.state.lock().configure(&config);
         }
+        self.scope.take_if(|_| config.names != self.config.names);
         self.config = config;
         true
     }
@@ -121,6 +124,16 @@ impl Readers {
             (Scope::Everything, None) => Detail::Condition,
             _ => Detail::Liveness,
         };
+        let names = self.config.names;
+        if detail == Detail::Everything {
+            let same = |role: &Role| matches!(role, Role::OfNames(it, its) if Arc::ptr_eq(it, program) && *its == names);
+            self.open.extend(reuse(&same).or_else(|| {
+                Some(OpenReader {
+                    state: start(names.reader(program)?),
+                    role: Role::OfNames(Arc::clone(program), names),
+                })
+            }));
+        }
         let same = |role: &Role| matches!(role, Role::Process(it, its) if Arc::ptr_eq(it, program) && *its == detail);
         self.open.push(reuse(&same).unwrap_or_else(|| OpenReader {
             role: Role::Process(Arc::clone(program), detail),
@@ -171,7 +184,7 @@ impl Readers {
                 Role::Input(index, _) => Some(index),
                 // A region with a tick ring of its own replaces ours.
                 Role::TickRing(_) if results.iter().any(has_tick_ring) => return false,
-                Role::TickRing(_) | Role::Process(..) => None,
+                Role::TickRing(_) | Role::Process(..) | Role::OfNames(..) => None,
             };
             let mut state = reader.state.lock();
             let mut own_permit = ParsePermit::new(permit.is_granted);

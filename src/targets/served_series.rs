@@ -12,6 +12,7 @@ use super::context::Context;
 use super::family_registry::{FamilyRegistry, HeldFamilies, rank};
 use super::label_settings::Exported;
 use super::reader_result::ReaderResult;
+use super::utf8_table::Utf8Families;
 use crate::memory::AllocationGuard;
 use crate::model::{
     Computation, ESTIMATED, Family, Kind, LabelText, ListedSeries, Problem, Reason, Section,
@@ -145,7 +146,13 @@ impl ServedSeries {
             wanted.push(of_list);
         }
         self.problems.clear();
+        let utf8 = lists
+            .iter()
+            .zip(&wanted)
+            .filter(|_| context.config.utf8_names);
+        let utf8 = Vec::from_iter(utf8.map(|(list, wanted)| Utf8Families::of(list, wanted)));
         let all_wanted = wanted.iter().flatten().flatten().copied();
+        let all_wanted = all_wanted.chain(utf8.iter().flatten().flat_map(Utf8Families::iter));
         let families = registry.replace(&mut self.held, all_wanted, &mut self.problems);
 
         let (settings, mut has_needless_renames) = (&context.config.labels, false);
@@ -223,6 +230,10 @@ impl ServedSeries {
             for (index, labels) in estimates {
                 let labels = rename_taken(LabelText(&labels), &mut is_taken);
                 table.push(&SHARED_ESTIMATED, LabelText(&labels), index as usize, true);
+            }
+            if let Some(Some(utf8)) = utf8.get(reader) {
+                guard.allow(2 * table.heap_bytes())?;
+                table.utf8 = Some(utf8.table(&table, list, &families));
             }
             self.tables.push(table.intern());
         }

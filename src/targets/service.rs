@@ -29,6 +29,20 @@ pub struct Service {
     pub created: f64,
     /// When it last had a process.
     pub last_active: Instant,
+    pub failures: Option<FailureRun>,
+}
+
+/// Exits in a row, none of them known to be clean.
+#[derive(Clone, Copy)]
+pub struct FailureRun {
+    pub count: u32,
+    pub first: Instant,
+    pub last: Instant,
+}
+
+impl FailureRun {
+    /// A run ends after this long without an exit.
+    pub const GAP: Duration = Duration::from_secs(600);
 }
 
 #[derive(Clone, Copy, Default)]
@@ -48,7 +62,22 @@ impl Service {
             counts: Counts::default(),
             created: clock::unix_seconds(),
             last_active: clock::now(),
+            failures: None,
         }
+    }
+
+    pub fn count_exit(&mut self, reason: ExitReason, run_time: Duration) {
+        self.counts.exits[reason as usize] += 1;
+        self.counts.last_run = Some((reason, run_time));
+        self.last_active = clock::now();
+        let run = self
+            .failures
+            .filter(|it| clock::since(it.last) < FailureRun::GAP);
+        self.failures = (reason != ExitReason::Ok).then(|| FailureRun {
+            count: run.map_or(1, |it| it.count.saturating_add(1)),
+            first: run.map_or(clock::now(), |it| it.first),
+            last: clock::now(),
+        });
     }
 
     /// Whether nothing keeps it from being forgotten.

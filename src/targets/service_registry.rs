@@ -201,9 +201,7 @@ impl ServiceRegistry {
         let is_start = !exiting.was_member && program.started > self.daemon_started;
         let service = self.service(&exiting.service);
         service.counts.starts += u32::from(is_start);
-        service.counts.exits[reason as usize] += 1;
-        service.counts.last_run = Some((reason, exiting.run_time));
-        service.last_active = clock::now();
+        service.count_exit(reason, exiting.run_time);
         if reason.is_failure() {
             let (id, pid) = (exiting.service.id.as_str(), program.process.pid());
             let (code, signal) = match exit {
@@ -271,6 +269,18 @@ impl ServiceRegistry {
             .filter(|it| it.is_missing())
             .map(|it| Arc::clone(&it.identity));
         (section.clone(), missing.collect())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Service> {
+        self.services.values()
+    }
+
+    pub fn get(&self, identity: &Identity) -> Option<&Service> {
+        self.services.get(&identity.rendered_labels)
+    }
+
+    pub fn service_of(&self, key: &TargetKey) -> Option<&Service> {
+        self.get(&self.members.get(key)?.service)
     }
 
     /// Returns a service that is about to be changed.

@@ -13,7 +13,7 @@ use super::context::Context;
 use super::status::Status;
 use super::target_state::{Progress, ReadRequest, TargetState};
 use crate::discovery::{DiscoveredTarget, TargetKey};
-use crate::model::{Family, Matches, TargetSnapshot};
+use crate::model::{Family, Identity, Matches, TargetSnapshot};
 use crate::os::clock;
 use crate::series::PendingRead;
 
@@ -159,6 +159,13 @@ impl Target {
 
     pub fn add_matches_to(&self, total: &mut Matches) {
         total.add(&self.summary.lock().matches);
+    }
+
+    /// Its identity at the last read, if it was served then.
+    pub fn served_identity(&self) -> Option<Arc<Identity>> {
+        let summary = self.summary.lock();
+        let status = summary.status.as_ref().filter(|it| it.state.is_served())?;
+        Some(Arc::clone(&status.identity))
     }
 
     pub fn read_time(&self) -> Duration {

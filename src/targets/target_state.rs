@@ -332,6 +332,10 @@ impl TargetState {
         let has_new_rules = self.readers.configure(SeriesConfig {
             settings: Arc::clone(&config.sampler),
             limits: *self.context.limits(),
+            names: config
+                .sources
+                .settings
+                .metric_names(&choice.info, &choice.matched),
             rules: RuleSet::new(&config.rules, &choice.info),
             fields: fields.collect(),
             is_first_to_attach: is_saved || started > Some(self.context.daemon.started),

@@ -107,7 +107,8 @@ fn runtime_named_in(text: &str) -> Option<&'static str> {
         spaced.push(letter.to_ascii_lowercase());
     }
     let mut words = spaced.split(|it: char| !it.is_alphabetic());
-    let lower_case = text.to_lowercase();
+    // The language of the status page's script is no runtime that is read.
+    let lower_case = text.to_lowercase().replace("javascript", "");
     "hotspot jvm java hsperfdata python ruby xtensa openj9 dotnet php apache nginx varnish"
         .split(' ')
         .find(|name| lower_case.contains(name))

@@ -56,35 +56,42 @@ fn every_query_of_the_dashboard_has_data_from_live_processes() {
 /// The metrics of these sources are tried where those have their tests.
 const TRIED_ELSEWHERE: [&str; 5] = ["dotnet_", "phpfpm_", "apache_", "nginx_", "varnish_"];
 
-/// Tries the queries on the metrics with this prefix, or else all others. The processes must be called `graphed`.
+/// Their variables are set for processes called `graphed`.
+pub fn dashboard_queries() -> Vec<String> {
+    let dashboard = read_json(&project("deploy/grafana/dashboard.json"));
+    let panels = dashboard["panels"].as_array().unwrap().iter();
+    let targets = panels.filter_map(|it| it["targets"].as_array()).flatten();
+    let variables = [
+        ("$instance", ".*"),
+        ("$namespace", ".*"),
+        ("$process", "[gG]raphed"),
+        ("$__rate_interval", "1m"),
+    ];
+    let fill = |query: &str| {
+        variables
+            .iter()
+            .fold(query.to_owned(), |query, (name, value)| {
+                query.replace(name, value)
+            })
+    };
+    targets
+        .map(|it| fill(it["expr"].as_str().unwrap()))
+        .collect()
+}
+
+/// Tries the queries on the metrics with this prefix, or else all that are not tried elsewhere.
 pub fn assert_dashboard_has_data(
     prometheus: &Prometheus,
     prefix: Option<&str>,
     mut work: impl FnMut(),
 ) {
-    let dashboard = read_json(&project("deploy/grafana/dashboard.json"));
-    let targets = dashboard["panels"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter_map(|it| it["targets"].as_array());
-    let queries = targets.flatten().map(|it| it["expr"].as_str().unwrap());
-    let queries = Vec::from_iter(
-        queries.filter(|query| TRIED_ELSEWHERE.into_iter().find(|it| query.contains(it)) == prefix),
-    );
+    let mut queries = dashboard_queries();
+    queries.retain(|query| match prefix {
+        Some(prefix) => query.contains(prefix),
+        None => !TRIED_ELSEWHERE.iter().any(|it| query.contains(it)),
+    });
     assert!(queries.len() > 2);
     for query in queries {
-        let variables = [
-            ("$instance", ".*"),
-            ("$namespace", ".*"),
-            ("$process", "[gG]raphed"),
-            ("$__rate_interval", "1m"),
-        ];
-        let query = variables
-            .into_iter()
-            .fold(query.to_owned(), |query, (name, value)| {
-                query.replace(name, value)
-            });
         eventually(&query, || {
             work();
             prometheus.query(&query).filter(|it| it.is_finite())

@@ -112,6 +112,9 @@ fn under_each_mpm_every_series_is_the_status_pages_also_when_saturated_and_stopp
             ("apache_requests_in_progress", busy),
         ];
         daemon.await_values(master, &saturated);
+        if busy == 6.0 {
+            daemon.await_finding(master, "pool saturated");
+        }
         server.signal_all(Signal::STOP);
         let stopped = daemon.await_values(master, &[("shm_target_stopped", 1.0)]);
         stopped.assert_values(&saturated);

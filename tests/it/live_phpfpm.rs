@@ -119,6 +119,10 @@ fn at_rest_saturated_and_stopped_every_series_is_the_status_pages() {
         ("phpfpm_idle_processes{www}", 0.0),
     ];
     daemon.await_values(master, &saturated);
+    assert_eq!(
+        daemon.await_finding(master, "pool saturated"),
+        "All 3 workers of the pool www are busy."
+    );
     assert_agrees_with_page(&server, &daemon, master);
     server.signal_all(Signal::STOP);
     let stopped = daemon.await_values(master, &[("shm_target_stopped", 1.0)]);

@@ -163,6 +163,7 @@ fn every_counter_equals_varnishstats_after_load_a_reload_a_crash_and_a_stop() {
         manager,
         &[("varnish_up", 0.0), ("varnish_mgt_child_start", 2.0)],
     );
+    daemon.await_finding(manager, "child down");
     assert!(!stopped.has_prefix("varnish_main") && stopped.value("shm_target_up") == 1.0);
     let open_files = fs::read_dir(format!("/proc/{}/fd", daemon.pid()))
         .unwrap()

@@ -34,6 +34,9 @@ _shm_exporter() {
             shm_exporter,list)
                 cmd="shm_exporter__subcmd__list"
                 ;;
+            shm_exporter,top)
+                cmd="shm_exporter__subcmd__top"
+                ;;
             shm_exporter__subcmd__help,check-config)
                 cmd="shm_exporter__subcmd__help__subcmd__check__subcmd__config"
                 ;;
@@ -52,6 +55,9 @@ _shm_exporter() {
             shm_exporter__subcmd__help,list)
                 cmd="shm_exporter__subcmd__help__subcmd__list"
                 ;;
+            shm_exporter__subcmd__help,top)
+                cmd="shm_exporter__subcmd__help__subcmd__top"
+                ;;
             *)
                 ;;
         esac
@@ -59,7 +65,7 @@ _shm_exporter() {
 
     case "${cmd}" in
         shm_exporter)
-            opts="-h -V --config --web.listen-address --log.level --log.format --help --version list dump fields health check-config help"
+            opts="-h -V --config --web.listen-address --log.level --log.format --help --version list top dump fields health check-config help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -201,7 +207,7 @@ _shm_exporter() {
             return 0
             ;;
         shm_exporter__subcmd__help)
-            opts="list dump fields health check-config help"
+            opts="list top dump fields health check-config help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -298,6 +304,20 @@ _shm_exporter() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        shm_exporter__subcmd__help__subcmd__top)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         shm_exporter__subcmd__list)
             opts="-h --pid --json --scan --web.listen-address --config --log.level --log.format --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
@@ -306,6 +326,40 @@ _shm_exporter() {
             fi
             case "${prev}" in
                 --pid)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --web.listen-address)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --config)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --log.level)
+                    COMPREPLY=($(compgen -W "trace debug info warn error" -- "${cur}"))
+                    return 0
+                    ;;
+                --log.format)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        shm_exporter__subcmd__top)
+            opts="-h --once --interval --scan --web.listen-address --config --log.level --log.format --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --interval)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

@@ -36,7 +36,8 @@ json\t''"
 complete -c shm_exporter -n "__fish_shm_exporter_needs_command" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c shm_exporter -n "__fish_shm_exporter_needs_command" -s V -l version -d 'Print version'
 complete -c shm_exporter -n "__fish_shm_exporter_needs_command" -f -a "list" -d 'Show each target with its state, and the cause and remedy of any problem'
-complete -c shm_exporter -n "__fish_shm_exporter_needs_command" -f -a "dump" -d 'Print the metrics or raw counters of saved regions'
+complete -c shm_exporter -n "__fish_shm_exporter_needs_command" -f -a "top" -d 'Show the targets and what is wrong with them, live'
+complete -c shm_exporter -n "__fish_shm_exporter_needs_command" -f -a "dump" -d 'Print the metrics or raw counters of saved counter files'
 complete -c shm_exporter -n "__fish_shm_exporter_needs_command" -f -a "fields" -d 'List the numbers in a process\'s heap that a [[field]] table can export'
 complete -c shm_exporter -n "__fish_shm_exporter_needs_command" -f -a "health" -d 'Ask a daemon on this host whether it is ready'
 complete -c shm_exporter -n "__fish_shm_exporter_needs_command" -f -a "check-config" -d 'Check a configuration file'
@@ -54,6 +55,19 @@ json\t''"
 complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand list" -l json -d 'Print a JSON array'
 complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand list" -l scan -d 'Look at the processes itself, with its own rights and --config, even if a daemon runs'
 complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand list" -s h -l help -d 'Print help'
+complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand top" -l interval -d 'Time between two readings, from 1s to 1h' -r
+complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand top" -l web.listen-address -d 'The address that the daemon was given, if any' -r
+complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand top" -l config -d 'TOML configuration file; none is needed' -r -F
+complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand top" -l log.level -d 'Least severe messages to log [default: info, or error for a command]' -r -f -a "trace\t''
+debug\t''
+info\t''
+warn\t''
+error\t''"
+complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand top" -l log.format -d 'Format of the log on standard error' -r -f -a "text\t''
+json\t''"
+complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand top" -l once -d 'Print one reading and end, as it does when the output is no terminal'
+complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand top" -l scan -d 'Look at the processes itself, with its own rights and --config, even if a daemon runs'
+complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand top" -s h -l help -d 'Print help'
 complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand dump" -l config -d 'TOML configuration file; none is needed' -r -F
 complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand dump" -l log.level -d 'Least severe messages to log [default: info, or error for a command]' -r -f -a "trace\t''
 debug\t''
@@ -94,9 +108,10 @@ error\t''"
 complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand check-config" -l log.format -d 'Format of the log on standard error' -r -f -a "text\t''
 json\t''"
 complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand check-config" -s h -l help -d 'Print help'
-complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand help; and not __fish_seen_subcommand_from list dump fields health check-config help" -f -a "list" -d 'Show each target with its state, and the cause and remedy of any problem'
-complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand help; and not __fish_seen_subcommand_from list dump fields health check-config help" -f -a "dump" -d 'Print the metrics or raw counters of saved regions'
-complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand help; and not __fish_seen_subcommand_from list dump fields health check-config help" -f -a "fields" -d 'List the numbers in a process\'s heap that a [[field]] table can export'
-complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand help; and not __fish_seen_subcommand_from list dump fields health check-config help" -f -a "health" -d 'Ask a daemon on this host whether it is ready'
-complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand help; and not __fish_seen_subcommand_from list dump fields health check-config help" -f -a "check-config" -d 'Check a configuration file'
-complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand help; and not __fish_seen_subcommand_from list dump fields health check-config help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand help; and not __fish_seen_subcommand_from list top dump fields health check-config help" -f -a "list" -d 'Show each target with its state, and the cause and remedy of any problem'
+complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand help; and not __fish_seen_subcommand_from list top dump fields health check-config help" -f -a "top" -d 'Show the targets and what is wrong with them, live'
+complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand help; and not __fish_seen_subcommand_from list top dump fields health check-config help" -f -a "dump" -d 'Print the metrics or raw counters of saved counter files'
+complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand help; and not __fish_seen_subcommand_from list top dump fields health check-config help" -f -a "fields" -d 'List the numbers in a process\'s heap that a [[field]] table can export'
+complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand help; and not __fish_seen_subcommand_from list top dump fields health check-config help" -f -a "health" -d 'Ask a daemon on this host whether it is ready'
+complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand help; and not __fish_seen_subcommand_from list top dump fields health check-config help" -f -a "check-config" -d 'Check a configuration file'
+complete -c shm_exporter -n "__fish_shm_exporter_using_subcommand help; and not __fish_seen_subcommand_from list top dump fields health check-config help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

@@ -45,6 +45,19 @@ _arguments "${_arguments_options[@]}" : \
 '--help[Print help]' \
 && ret=0
 ;;
+(top)
+_arguments "${_arguments_options[@]}" : \
+'--interval=[Time between two readings, from 1s to 1h]:TIME:_default' \
+'(--scan)--web.listen-address=[The address that the daemon was given, if any]:ADDR:_default' \
+'--config=[TOML configuration file; none is needed]:FILE:_files' \
+'--log.level=[Least severe messages to log \[default\: info, or error for a command\]]:LEVEL:(trace debug info warn error)' \
+'--log.format=[Format of the log on standard error]:FORMAT:(text json)' \
+'--once[Print one reading and end, as it does when the output is no terminal]' \
+'--scan[Look at the processes itself, with its own rights and --config, even if a daemon runs]' \
+'-h[Print help]' \
+'--help[Print help]' \
+&& ret=0
+;;
 (dump)
 _arguments "${_arguments_options[@]}" : \
 '--config=[TOML configuration file; none is needed]:FILE:_files' \
@@ -104,6 +117,10 @@ _arguments "${_arguments_options[@]}" : \
 _arguments "${_arguments_options[@]}" : \
 && ret=0
 ;;
+(top)
+_arguments "${_arguments_options[@]}" : \
+&& ret=0
+;;
 (dump)
 _arguments "${_arguments_options[@]}" : \
 && ret=0
@@ -137,7 +154,8 @@ esac
 _shm_exporter_commands() {
     local commands; commands=(
 'list:Show each target with its state, and the cause and remedy of any problem' \
-'dump:Print the metrics or raw counters of saved regions' \
+'top:Show the targets and what is wrong with them, live' \
+'dump:Print the metrics or raw counters of saved counter files' \
 'fields:List the numbers in a process'\''s heap that a \[\[field\]\] table can export' \
 'health:Ask a daemon on this host whether it is ready' \
 'check-config:Check a configuration file' \
@@ -169,7 +187,8 @@ _shm_exporter__subcmd__health_commands() {
 _shm_exporter__subcmd__help_commands() {
     local commands; commands=(
 'list:Show each target with its state, and the cause and remedy of any problem' \
-'dump:Print the metrics or raw counters of saved regions' \
+'top:Show the targets and what is wrong with them, live' \
+'dump:Print the metrics or raw counters of saved counter files' \
 'fields:List the numbers in a process'\''s heap that a \[\[field\]\] table can export' \
 'health:Ask a daemon on this host whether it is ready' \
 'check-config:Check a configuration file' \
@@ -207,10 +226,20 @@ _shm_exporter__subcmd__help__subcmd__list_commands() {
     local commands; commands=()
     _describe -t commands 'shm_exporter help list commands' commands "$@"
 }
+(( $+functions[_shm_exporter__subcmd__help__subcmd__top_commands] )) ||
+_shm_exporter__subcmd__help__subcmd__top_commands() {
+    local commands; commands=()
+    _describe -t commands 'shm_exporter help top commands' commands "$@"
+}
 (( $+functions[_shm_exporter__subcmd__list_commands] )) ||
 _shm_exporter__subcmd__list_commands() {
     local commands; commands=()
     _describe -t commands 'shm_exporter list commands' commands "$@"
+}
+(( $+functions[_shm_exporter__subcmd__top_commands] )) ||
+_shm_exporter__subcmd__top_commands() {
+    local commands; commands=()
+    _describe -t commands 'shm_exporter top commands' commands "$@"
 }
 
 if [ "$funcstack[1]" = "_shm_exporter" ]; then

@@ -14,7 +14,7 @@ use super::push::{self, Content};
 use super::request::MAX_REQUEST;
 use super::resource::Resources;
 use super::transport::Transport;
-use crate::model::TargetInfo;
+use crate::model::{TargetInfo, TargetSnapshot};
 use crate::os::clock::unix_seconds;
 use crate::procfs::{self};
 use crate::targets::{Collector, PushRecord, SelfMetrics};
@@ -120,6 +120,8 @@ impl Pusher {
         let mut snapshot = self.collector.snapshot(None);
         self.self_metrics.add_to(&mut snapshot, started.elapsed());
         let mut ended = self.collector.take_ended();
+        let targets = snapshot.targets.iter_mut().chain(&mut ended);
+        targets.for_each(TargetSnapshot::use_utf8_names);
         let mut record = PushRecord {
             endpoint: transport.options.endpoint.to_string(),
             ..PushRecord::default()

@@ -13,13 +13,20 @@ use crate::model::Snapshot;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Format {
     Text,
-    /// Version 1.0.0 of the text format, which differs only for names that we never serve.
+    /// Version 1.0.0 of the text format, which differs only in that it can have UTF-8 names.
     Text1,
     OpenMetrics,
     Protobuf,
 }
 
 impl Format {
+    pub fn content_type_with_utf8_names(self) -> String {
+        let plain = self
+            .content_type()
+            .trim_end_matches("; escaping=underscores");
+        format!("{plain}; escaping=allow-utf-8")
+    }
+
     pub fn content_type(self) -> &'static str {
         match self {
             Self::Text => prometheus_text::CONTENT_TYPE,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::by_family::{Cursor, SamplesByFamily, TargetSample};
 use crate::model::{
-    Buckets, Family, Kind, LabelText, Number, StoredValue, Unit, Value, render_label,
+    Buckets, Family, Kind, LabelText, Number, StoredValue, Unit, Value, names, render_label,
 };
 
 /// A chunk ends with the first sample that takes it past this length.
@@ -29,6 +29,8 @@ struct Writer {
     is_open_metrics: bool,
     /// The name of the block's samples.
     name: Vec<u8>,
+    /// Whether that is a UTF-8 name.
+    is_quoted: bool,
     /// The buckets of the block's last histogram, and for each the part of its line with `le`.
     bounds: Option<(Option<Buckets>, Vec<Vec<u8>>)>,
     /// The other part of the lines of one histogram's buckets.
@@ -64,7 +66,11 @@ impl Iterator for TextEncoder {
                     self.writer.describe(&mut text, family);
                     self.is_described = true;
                 }
+                let start = text.len();
                 self.writer.write(&mut text, family, sample);
+                if self.writer.is_quoted {
+                    move_names_into_braces(&mut text, start, family.name().len());
+                }
                 text.len() < CHUNK_LENGTH
             });
             if !has_ended {
@@ -84,7 +90,8 @@ impl Iterator for TextEncoder {
 impl Writer {
     /// Writes a family's `HELP`, `TYPE` and `UNIT` lines. Its name and help never need escaping.
     fn describe(&mut self, text: &mut Vec<u8>, family: &Family) {
-        self.bounds = None;
+        (self.bounds, self.is_quoted) = (None, names::needs_quotes(family.name(), true));
+        let quote = if self.is_quoted { "\"" } else { "" };
         self.name.clear();
         append(&mut self.name, [family.name(), family.suffix()]);
         let (ending, kind) = match (family.kind(), self.is_open_metrics) {
@@ -106,7 +113,19 @@ impl Writer {
         ];
         for (start, content) in lines {
             if let Some(content) = content {
-                append(text, [start, family.name(), ending, " ", content, "\n"]);
+                append(
+                    text,
+                    [
+                        start,
+                        quote,
+                        family.name(),
+                        ending,
+                        quote,
+                        " ",
+                        content,
+                        "\n",
+                    ],
+                );
             }
         }
     }
@@ -214,6 +233,22 @@ impl Writer {
         if !is_open_metrics {
             totals(text);
         }
+    }
+}
+
+/// Rewrites each line from `start` on from `a.b_sum{c="d"} 1` to `{"a.b_sum",c="d"} 1`. The family's name
+/// can hold any character, and takes `name_length` bytes.
+#[cold]
+fn move_names_into_braces(text: &mut Vec<u8>, start: usize, name_length: usize) {
+    for line in text.split_off(start).split_inclusive(|&it| it == b'\n') {
+        let ending = line[name_length..]
+            .iter()
+            .take_while(|it| !b"{ ".contains(it));
+        let (name, rest) = line.split_at(name_length + ending.count());
+        let (joint, rest): (&[u8], _) = rest
+            .strip_prefix(b"{")
+            .map_or((b"\"}", rest), |it| (b"\",", it));
+        text.extend([b"{\"", name, joint, rest].concat());
     }
 }
 

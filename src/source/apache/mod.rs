@@ -3,6 +3,7 @@
 mod families;
 mod layout;
 mod metrics;
+mod overview;
 mod scoreboard;
 mod semconv;
 #[cfg(test)]
@@ -18,7 +19,13 @@ use crate::process_memory::{TextPattern, find_in_executable};
 use crate::procfs::is_anonymous;
 
 pub fn source() -> Source {
-    Source::of_server("apache", &Apache, families::FAMILIES, semconv::list())
+    Source::of_server(
+        "apache",
+        &Apache,
+        families::FAMILIES,
+        semconv::list(),
+        &overview::OVERVIEW,
+    )
 }
 
 struct Apache;

@@ -13,6 +13,7 @@ mod fuzz;
 mod image;
 mod metadata;
 mod metrics;
+mod overview;
 mod reader;
 mod runtime;
 mod semconv;
@@ -32,9 +33,9 @@ pub fn source() -> Source {
         families: families::FAMILIES.to_vec(),
         semconv_mapping: Some(Arc::new(SemconvMapping {
             source: NAME,
-            heap: None,
             conventions: semconv::list(),
         })),
+        overview: Some(&overview::OVERVIEW),
         runtime: Some(&runtime::Dotnet),
         memory: Some(Box::new(reader::ClrMemory)),
         ..Source::named(NAME)

@@ -179,3 +179,41 @@ impl Collector {
         self.name == other.name
     }
 }
+
+pub fn is_outside_heap(pool: &str) -> bool {
+    matches!(pool, "Metaspace" | "Compressed Class Space")
+        || pool.starts_with("Code")
+        || pool.ends_with("Perm Gen")
+}
+
+/// Returns the action that the JVM's own notification of a collection gives.
+pub fn action_of(collector: &str) -> &'static str {
+    match collector {
+        "Copy"
+        | "ParNew"
+        | "PS Scavenge"
+        | "G1 Young Generation"
+        | "young generation scavenger" => "end of minor GC",
+        "G1 Concurrent GC" => "end of concurrent GC pause",
+        _ if is_concurrent_cycle(collector) => "end of GC cycle",
+        _ if collector.ends_with(" Pauses") => "end of GC pause",
+        _ => "end of major GC",
+    }
+}
+
+/// Whether what JMX counts under this name runs beside the program, and is no pause.
+pub fn is_concurrent_cycle(collector: &str) -> bool {
+    collector == "ZGC" || collector.ends_with(" Cycles")
+}
+
+fn is_whole_heap(pool: &str) -> bool {
+    matches!(pool, "ZHeap" | "Shenandoah" | "Epsilon Heap")
+}
+
+pub fn takes_new_objects(pool: &str) -> bool {
+    pool.ends_with("Eden Space") || pool.contains("Young Gen") || is_whole_heap(pool)
+}
+
+pub fn holds_old_objects(pool: &str) -> bool {
+    pool.contains("Old Gen") || pool == "Tenured Gen" || is_whole_heap(pool)
+}

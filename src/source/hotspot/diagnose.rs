@@ -73,7 +73,7 @@ impl Runtime for Jvm {
             return Problem::new(
                 Reason::UnsupportedRuntime,
                 "this JVM is OpenJ9, which writes no hsperfdata",
-                "run the program on a HotSpot JVM, or monitor it with jmx_exporter",
+                "keep monitoring it with jmx_exporter, and exclude it here with a [[target]]; only HotSpot JVMs can be read",
             );
         }
         let options = Options::of(runtime_process);

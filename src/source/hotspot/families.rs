@@ -1,6 +1,5 @@
-//! Declares every `jvm_*` family.
+//! Declares the `jvm_*` families of Prometheus's Java client, and ours beside them.
 
-use super::Names;
 use crate::model::Family;
 
 /// The families that Prometheus's Java client renamed in 1.0.
@@ -15,6 +14,13 @@ pub struct MemoryFamilies {
     pub committed: Family,
     pub max: Family,
     pub init: Family,
+}
+
+impl Renamed {
+    pub fn all(&self) -> impl Iterator<Item = &Family> {
+        let memory = self.heap.all().into_iter().chain(self.pool.all());
+        [&self.runtime].into_iter().chain(memory)
+    }
 }
 
 impl MemoryFamilies {
@@ -51,7 +57,7 @@ const fn renamed(
     }
 }
 
-static CURRENT: Renamed = renamed(
+pub static CURRENT: Renamed = renamed(
     "jvm_runtime",
     [
         "jvm_memory_used_bytes",
@@ -67,7 +73,7 @@ static CURRENT: Renamed = renamed(
     ],
 );
 
-static LEGACY: Renamed = renamed(
+pub static LEGACY: Renamed = renamed(
     "jvm",
     [
         "jvm_memory_bytes_used",
@@ -82,15 +88,6 @@ static LEGACY: Renamed = renamed(
         "jvm_memory_pool_bytes_init",
     ],
 );
-
-impl Names {
-    pub(super) fn families(self) -> &'static Renamed {
-        match self {
-            Self::Current => &CURRENT,
-            Self::Legacy => &LEGACY,
-        }
-    }
-}
 
 crate::model::families! {
     COMMON:
@@ -149,14 +146,4 @@ crate::model::families! {
     DAEMONS_STATE = gauge("jvm_threads_daemon_state", "Daemon threads, by state."),
     DEADLOCKED = gauge("jvm_threads_deadlocked", "Threads that wait for each other in a cycle of monitors and locks."),
     DEADLOCKED_MONITOR = gauge("jvm_threads_deadlocked_monitor", "Threads that wait for each other in a cycle of monitors only."),
-}
-
-pub fn all(names: Names) -> Vec<&'static Family> {
-    let renamed = names.families();
-    let memory = [&renamed.heap, &renamed.pool].map(MemoryFamilies::all);
-    let mut all = vec![&renamed.runtime];
-    all.extend(memory.into_iter().flatten());
-    all.extend(COMMON);
-    all.extend(FROM_MEMORY);
-    all
 }

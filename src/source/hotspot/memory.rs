@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::collector::{Collector, EPSILON, HeapLayout, ZGC};
 use super::counters::Counters;
-use super::families::{GC_INFO, MemoryFamilies, Renamed};
+use super::families::{CURRENT, GC_INFO, MemoryFamilies};
 use super::flags::Flags;
 use super::pauses::Pauses;
 use crate::model::{Label, Row, Schema, label};
@@ -61,12 +61,7 @@ impl Usage {
     }
 }
 
-pub fn define(
-    schema: &mut Schema,
-    counters: &Counters<'_>,
-    collector: &Collector,
-    families: &Renamed,
-) {
+pub fn define(schema: &mut Schema, counters: &Counters<'_>, collector: &Collector) {
     let memory = Memory {
         counters,
         collector,
@@ -95,9 +90,9 @@ pub fn define(
     }
     pools.extend(memory.class_pools());
 
-    heap.define(schema, &families.heap, &label("area", "heap"));
+    heap.define(schema, &CURRENT.heap, &label("area", "heap"));
     for (name, pool) in pools {
-        pool.define(schema, &families.pool, &label("pool", name));
+        pool.define(schema, &CURRENT.pool, &label("pool", name));
     }
     let refresh = match memory.refresh() {
         Refresh::Continuously => "continuously",

@@ -3,7 +3,7 @@
 use super::collector::Collector;
 use super::counters::{BEGIN_TIME, Counters};
 use super::families::*;
-use super::{Names, activity, after_gc, command_line, gc, memory, pauses};
+use super::{activity, after_gc, command_line, gc, memory, pauses};
 use crate::memory::ByteOrder;
 use crate::model::{
     Family, Number, Problem, ReaderInfo, Reason, RuntimeName, Schema, label, names,
@@ -71,7 +71,7 @@ static PLAIN: &[SummedSeries] = &[
     SummedSeries { unit: RawUnit::Nanoseconds, ..count(&VM_THREAD_CPU, &["sun.threads.cpu_time.vm"]) },
 ];
 
-pub fn schema(counters: &Counters<'_>, names: Names, writer: Writer) -> Schema {
+pub fn schema(counters: &Counters<'_>, writer: Writer) -> Schema {
     let mut schema = counters.unrecorded(|| Schema {
         info: ReaderInfo {
             program: program(counters),
@@ -92,14 +92,14 @@ pub fn schema(counters: &Counters<'_>, names: Names, writer: Writer) -> Schema {
         define_plain(&mut schema, counters, plain);
     }
     define_loaded_classes(&mut schema, counters);
-    define_runtime(&mut schema, counters, names);
+    define_runtime(&mut schema, counters);
 
     let overflow = counters.table.prologue.overflow;
     if overflow > 0 {
         schema.problems.push(Problem::new(
             Reason::Overflow,
             format!("overflow: {overflow} bytes of counters did not fit in the JVM's file"),
-            "restart it with a larger -XX:PerfDataMemorySize, such as 64k",
+            "at its next restart, give it a larger -XX:PerfDataMemorySize, such as 128k",
         ));
     }
     let collector = Collector::recognise(counters);
@@ -110,7 +110,7 @@ pub fn schema(counters: &Counters<'_>, names: Names, writer: Writer) -> Schema {
     schema.activity = Some(activity::describe(collectors));
     match collector {
         Some(collector) => {
-            memory::define(&mut schema, counters, collector, names.families());
+            memory::define(&mut schema, counters, collector);
             gc::define(&mut schema, counters, collector);
             if writer != Writer::Saved {
                 after_gc::define(&mut schema, counters, collector);
@@ -158,7 +158,7 @@ fn define_loaded_classes(schema: &mut Schema, counters: &Counters<'_>) -> Option
     Some(())
 }
 
-fn define_runtime(schema: &mut Schema, counters: &Counters<'_>, names: Names) {
+fn define_runtime(schema: &mut Schema, counters: &Counters<'_>) {
     if let Some(started) = counters.id("sun.rt.vmInitDoneTime") {
         schema.define(&START_TIME, [], move |row| {
             Some(row.positive(started)? as f64 / 1000.0)
@@ -170,7 +170,7 @@ fn define_runtime(schema: &mut Schema, counters: &Counters<'_>, names: Names) {
             label("vendor", vendor.into_owned()),
             label("version", version),
         ];
-        schema.define(&names.families().runtime, labels, |_| Some(1));
+        schema.define(&CURRENT.runtime, labels, |_| Some(1));
     }
 }
 

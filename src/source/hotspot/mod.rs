@@ -16,7 +16,10 @@ mod layout;
 mod manifest;
 mod memory;
 mod metrics;
+mod micrometer;
+mod names;
 mod options;
+mod overview;
 mod pauses;
 mod perf_data;
 mod raw;
@@ -30,27 +33,33 @@ mod vm;
 use std::sync::Arc;
 
 use self::perf_data::PerfData;
-use self::settings::Names;
-pub use self::settings::Settings;
+pub use self::settings::{Names, Settings, TargetSettings};
 #[cfg(any(test, fuzzing))]
 pub use self::vm::capture::fuzz as fuzz_memory;
 use super::Source;
 use super::region_format::RegionFormat;
 use crate::model::SemconvMapping;
 
-pub fn source(Settings { names }: Settings) -> Source {
-    const NAME: &str = "hotspot";
-    let heap = &names.families().heap;
+pub const NAME: &str = "hotspot";
+
+/// `in_use` are the names that any target may be served under.
+pub fn source(in_use: impl Iterator<Item = Names>) -> Source {
+    let mut families = Vec::new();
+    for family in in_use.flat_map(Names::families) {
+        if !families.contains(&family) {
+            families.push(family);
+        }
+    }
     Source {
-        families: families::all(names),
+        families,
+        overview: Some(&overview::OVERVIEW),
         semconv_mapping: Some(Arc::new(SemconvMapping {
             source: NAME,
-            heap: Some([&heap.used, &heap.max]),
-            conventions: semconv::list(names),
+            conventions: semconv::list(),
         })),
         runtime: Some(&diagnose::Jvm),
-        file: Some(Box::new(PerfData { names, clock: None })),
-        memory: Some(Box::new(vm::JvmMemory(names))),
+        file: Some(Box::new(PerfData::default())),
+        memory: Some(Box::new(vm::JvmMemory)),
         inventory: Some(PerfData::inventory),
         ..Source::named(NAME)
     }

@@ -6,7 +6,6 @@ use super::clock::VmClock;
 use super::counters::Counters;
 use super::diagnose::DIRECTORY_PREFIX;
 use super::layout::{self, Prologue, Table};
-use super::settings::Names;
 use super::{flags, inventory, metrics, raw};
 use crate::memory::AllocationGuard;
 use crate::model::{Problem, Row};
@@ -14,9 +13,8 @@ use crate::source::file_source::parse_pid;
 use crate::source::region_format::{Layout, RegionFormat};
 use crate::source::{Inventory, ReaderOptions, Region, Writer};
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct PerfData {
-    pub names: Names,
     pub clock: Option<VmClock>,
 }
 
@@ -66,7 +64,7 @@ impl PerfData {
         guard.allow(4 * copy.len())?;
         let table = Table::parse(copy)?;
         let counters = Counters::new(&table);
-        let mut schema = metrics::schema(&counters, self.names, writer);
+        let mut schema = metrics::schema(&counters, writer);
         if options.raw_counters {
             guard.allow(1024 * table.entries.len())?;
             raw::define(&mut schema, &counters);

@@ -1,6 +1,6 @@
 //! Maps the `jvm_*` families to the `jvm.*` metrics of OpenTelemetry's semantic conventions.
 
-use super::Names;
+use super::collector::{action_of, is_outside_heap};
 use super::families::*;
 use crate::model::{Attributes, Convention, Form, Instrument, Translation};
 use crate::source::process::CPU;
@@ -28,8 +28,7 @@ instruments! {
     CPU_TIME = "jvm.cpu.time" "s" "CPU time that the process has used.",
 }
 
-pub fn list(names: Names) -> Vec<Convention> {
-    let Renamed { heap, pool, .. } = names.families();
+pub fn list() -> Vec<Convention> {
     let plain = |instrument| Translation {
         relabel,
         ..Translation::new(instrument)
@@ -54,11 +53,19 @@ pub fn list(names: Names) -> Vec<Convention> {
         },
         ..Translation::new(instrument)
     };
+    let (current, legacy) = (CURRENT.pool.all(), LEGACY.pool.all());
+    let pools = [&USED, &COMMITTED, &LIMIT, &INIT].into_iter().enumerate();
+    let pools = pools.flat_map(|(index, instrument)| {
+        let unless_current = Translation {
+            superseded_by: Some(current[index]),
+            ..plain(instrument)
+        };
+        [
+            (current[index], plain(instrument)),
+            (legacy[index], unless_current),
+        ]
+    });
     let translated = [
-        (&pool.used, plain(&USED)),
-        (&pool.committed, plain(&COMMITTED)),
-        (&pool.max, plain(&LIMIT)),
-        (&pool.init, plain(&INIT)),
         (&POOL_AFTER_COLLECTION, plain(&AFTER_GC)),
         (&GC_PAUSES, plain(&GC_DURATION)),
         (&THREADS_DAEMON, threads(true)),
@@ -73,10 +80,12 @@ pub fn list(names: Names) -> Vec<Convention> {
         (&CLASSES, plain(&CLASS_COUNT)),
         (&CPU, plain(&CPU_TIME)),
     ];
-    let translated = translated
-        .into_iter()
+    let translated = pools
+        .chain(translated)
         .map(|(family, it)| (family, Form::Translated(it)));
-    let totals = [&heap.used, &heap.committed, &heap.init].map(|family| (family, Form::Omitted));
+    let totals = [&CURRENT.heap, &LEGACY.heap].into_iter();
+    let totals = totals
+        .flat_map(|it| [&it.used, &it.committed, &it.init].map(|family| (family, Form::Omitted)));
     let forms = translated.chain(totals).chain([(&CPU, Form::Unchanged)]);
     forms
         .map(|(family, form)| Convention { family, form })
@@ -87,28 +96,8 @@ fn relabel(name: &str, value: &str) -> Option<Attributes> {
     let (own, derived, meaning) = match name {
         "pool" if is_outside_heap(value) => ("jvm.memory.pool.name", "jvm.memory.type", "non_heap"),
         "pool" => ("jvm.memory.pool.name", "jvm.memory.type", "heap"),
-        "gc" => ("jvm.gc.name", "jvm.gc.action", action(value)),
+        "gc" => ("jvm.gc.name", "jvm.gc.action", action_of(value)),
         _ => return None,
     };
     Some(vec![(own, value.into()), (derived, meaning.into())])
-}
-
-fn is_outside_heap(pool: &str) -> bool {
-    matches!(pool, "Metaspace" | "Compressed Class Space")
-        || pool.starts_with("Code")
-        || pool.ends_with("Perm Gen")
-}
-
-/// Returns the action that the JVM's own notification of a collection gives.
-fn action(collector: &str) -> &'static str {
-    match collector {
-        "Copy"
-        | "ParNew"
-        | "PS Scavenge"
-        | "G1 Young Generation"
-        | "young generation scavenger" => "end of minor GC",
-        "G1 Concurrent GC" => "end of concurrent GC pause",
-        _ if collector.starts_with("ZGC") => "end of GC pause",
-        _ => "end of major GC",
-    }
 }

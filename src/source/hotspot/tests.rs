@@ -83,7 +83,7 @@ impl Builder {
 }
 
 fn read(bytes: &[u8]) -> Result<Reading, Problem> {
-    Reading::of(&source(Settings::default()), bytes, None)
+    Reading::of(&source(std::iter::empty()), bytes, None)
 }
 
 #[track_caller]

@@ -6,6 +6,7 @@ mod diagnose;
 mod fields;
 mod inventory;
 mod layout;
+mod overview;
 #[cfg(test)]
 mod tests;
 
@@ -22,6 +23,7 @@ use crate::model::{Activity, Problem, RuntimeName};
 pub fn source() -> Source {
     Source {
         families: [builtin::FAMILIES, custom::FAMILIES].concat(),
+        overview: Some(&overview::OVERVIEW),
         runtime: Some(&diagnose::MonoRuntime),
         file: Some(Box::new(SharedArea)),
         inventory: Some(SharedArea::inventory),

@@ -2,6 +2,7 @@
 
 mod counter_page;
 mod families;
+mod overview;
 mod semconv;
 
 use std::sync::Arc;
@@ -15,7 +16,13 @@ use super::{Reader, ReaderOptions, Source};
 use crate::process_memory::{TextPattern, find_in_executable};
 
 pub fn source() -> Source {
-    Source::of_server("nginx", &Nginx, families::FAMILIES, semconv::list())
+    Source::of_server(
+        "nginx",
+        &Nginx,
+        families::FAMILIES,
+        semconv::list(),
+        &overview::OVERVIEW,
+    )
 }
 
 struct Nginx;

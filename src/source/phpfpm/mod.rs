@@ -3,6 +3,7 @@
 mod families;
 mod metrics;
 mod opcache;
+mod overview;
 mod scoreboard;
 #[cfg(test)]
 mod tests;
@@ -15,7 +16,13 @@ use super::{Reader, ReaderOptions, Source};
 use crate::process_memory::TextPattern;
 
 pub fn source() -> Source {
-    Source::of_server("phpfpm", &PhpFpm, families::FAMILIES, Vec::new())
+    Source::of_server(
+        "phpfpm",
+        &PhpFpm,
+        families::FAMILIES,
+        Vec::new(),
+        &overview::OVERVIEW,
+    )
 }
 
 struct PhpFpm;

@@ -259,7 +259,7 @@ impl Aggregator {
                     format!(
                         "the directory holds over {MAX_NAMES} names or {MAX_FILES} files of workers"
                     ),
-                    "empty it when the application restarts, and keep other files out of it",
+                    "have the application's start script empty it before the first worker starts, and keep other files out of it",
                 ));
             }
             let is_worker_file = self.files.contains_key(&name) || FileName::parse(&name).is_some();
@@ -405,7 +405,7 @@ impl Aggregator {
             let cause = format!("{}: {}; its last good values count, if it had any", name.display(), problem.cause);
             match problem.reason {
                 Reason::TooLarge | Reason::PermissionDenied => Problem::new(problem.reason, cause, problem.remedy.clone()),
-                _ => Problem::new(Reason::UnreadableFile, cause, "give each application a directory of its own, and empty it when the application starts"),
+                _ => Problem::new(Reason::UnreadableFile, cause, "give each application a directory of its own, and empty it only before its first worker starts"),
             }
         });
         file_problems.chain(self.retained.problem()).collect()

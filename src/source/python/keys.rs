@@ -109,5 +109,11 @@ impl Keys {
 }
 
 fn bytes_of(metric: &Metric) -> usize {
-    size_of::<Metric>() + 128 + metric.name.len() + metric.help.len() + metric.prefix.len()
+    let of_labels: usize = metric.utf8_label_names.iter().map(|it| 48 + it.len()).sum();
+    size_of::<Metric>()
+        + 128
+        + of_labels
+        + metric.name.len()
+        + metric.help.len()
+        + metric.prefix.len()
 }

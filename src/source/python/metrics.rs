@@ -148,9 +148,10 @@ pub fn schema(keys: &Keys, guard: &mut AllocationGuard) -> Result<(Schema, Colum
             };
             let variant = Vec::from_iter(bounds.iter().map(|it| it.to_bits()));
             if !definitions.contains_key(&variant) {
-                let Some(definition) = define(&family, class, &bounds) else {
+                let Some(mut definition) = define(&family, class, &bounds) else {
                     continue;
                 };
+                definition.utf8_label_names = keys[0].metric.utf8_label_names.as_slice().into();
                 guard.allow(definition.heap_bytes())?;
                 definitions.insert(variant.clone(), list.add_definition(definition));
             }
@@ -170,7 +171,7 @@ fn conflict(family: &Family) -> Problem {
             "the files give {} several types or gauge modes, so all but one are served with a suffix",
             names::shorten(family.name())
         ),
-        "empty the directory when the application starts",
+        "have the application's start script empty the directory before the first worker starts, and never while one runs",
     )
 }
 

@@ -16,3 +16,6 @@ pub(super) use mapping::{Fields, Mapping};
 pub(super) use mapping_reader::{MappingFormat, MappingReader};
 pub(super) use recent_peak::RecentPeak;
 pub(super) use samples::{SampleTable, Samples};
+
+/// A request that has run for longer is a finding, as it is an alert.
+pub const STUCK_REQUEST_SECONDS: f64 = 300.0;

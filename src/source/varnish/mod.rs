@@ -7,6 +7,7 @@ mod description;
 mod families;
 mod index;
 mod names;
+mod overview;
 mod reader;
 mod segments;
 #[cfg(test)]
@@ -22,7 +23,13 @@ use super::{Reader, ReaderOptions, Source};
 use crate::process_memory::TextPattern;
 
 pub fn source() -> Source {
-    Source::of_server("varnish", &Varnish, families::FAMILIES, Vec::new())
+    Source::of_server(
+        "varnish",
+        &Varnish,
+        families::FAMILIES,
+        Vec::new(),
+        &overview::OVERVIEW,
+    )
 }
 
 struct Varnish;

@@ -228,7 +228,7 @@ impl VarnishReader {
             Failure::Open(error) if error.is(io::ErrorKind::NotFound) => Problem::new(
                 Reason::Deleted,
                 format!("files are missing from {FILES}"),
-                "if this lasts, restart varnishd, and keep tmp cleaners away from that directory",
+                "keep tmp cleaners away from that directory. If this lasts, only a restart of varnishd brings the files back, and that empties its cache",
             ),
             Failure::Open(error) => error.into_problem(FILES),
             Failure::Format(Fault::Starting | Fault::Unsteady) => Problem::new(

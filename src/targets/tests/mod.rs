@@ -38,6 +38,7 @@ fn config(toml: &str) -> CollectConfig {
     };
     CollectConfig {
         fields: Vec::new(),
+        utf8_names: false,
         sources: Sources::new(Default::default(), options),
         labels: tables.labels,
         keep_ended: Duration::from_secs(900),
@@ -79,8 +80,8 @@ fn discovered(script: &Script) -> DiscoveredTarget {
 fn describe(target: &TargetSnapshot) -> String {
     let mut words = vec![target.identity.id.clone(), target.state.as_str().into()];
     words.extend(target.problems.iter().map(|it| it.reason.as_str().into()));
-    for sample in target.samples() {
-        let name = sample.family.name();
+    for (family, sample) in target.sections.iter().flat_map(|it| it.samples()) {
+        let name = family.name();
         if let Value::Number(number) = *sample.value
             && !name.starts_with("shm_")
             && !name.starts_with("process_")

@@ -20,7 +20,7 @@ impl Fixture {
     /// Lists each service's labels and its series that are not 0, as in `shop running=1 starts=1`.
     fn services(&self) -> Vec<String> {
         let mut services = std::collections::BTreeMap::<String, String>::new();
-        for sample in self.collector.snapshot(None).own[0].samples() {
+        for (family, sample) in self.collector.snapshot(None).own[0].samples() {
             let identity = sample
                 .labels
                 .iter()
@@ -29,7 +29,7 @@ impl Fixture {
             let words = services
                 .entry(Vec::from_iter(identity).join("/"))
                 .or_default();
-            let name = sample.family.name().trim_start_matches("shm_target_");
+            let name = family.name().trim_start_matches("shm_target_");
             let name = sample
                 .labels
                 .get("reason")

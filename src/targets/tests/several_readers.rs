@@ -14,8 +14,7 @@ fn announce_both(fixture: &Fixture, first: Input, second: Input) {
 /// The values of `shm_target_source_up`, and the causes of the problems.
 fn blame(fixture: &Fixture) -> (Vec<Value>, Vec<String>) {
     let target = fixture.collector.snapshot(None).targets.remove(0);
-    let samples = target.samples();
-    let up = samples.filter(|it| it.family.name() == "shm_target_source_up");
+    let up = target.named("shm_target_source_up");
     let causes = target.problems.iter().map(|it| it.cause.to_string());
     (
         up.map(|it| it.value.into_owned()).collect(),

@@ -132,6 +132,19 @@ impl Daemon {
         report["targets"].as_array().unwrap().clone()
     }
 
+    /// Waits until the process has a finding of this kind, and returns its text.
+    #[track_caller]
+    pub fn await_finding(&self, pid: u32, kind: &str) -> String {
+        eventually(&format!("it is found to be {kind}"), || {
+            let target = self.targets().into_iter().find(|it| it["pid"] == pid)?;
+            let finding = target["findings"]
+                .as_array()?
+                .iter()
+                .find(|it| it["kind"] == kind)?;
+            finding["text"].as_str().map(Into::into)
+        })
+    }
+
     /// The process's series in one scrape.
     pub fn process(&self, pid: u32) -> Option<Scrape> {
         self.scrape().target("pid", pid)

@@ -1,4 +1,5 @@
 mod bindfs;
+mod browser;
 pub mod build;
 mod cgroup;
 mod daemon;
@@ -22,6 +23,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub use bindfs::Bindfs;
+pub use browser::Browser;
 pub use cgroup::Cgroup;
 pub use daemon::{Daemon, OPENMETRICS, Reply, get};
 pub use isolation::{Herd, alone};

@@ -26,7 +26,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.process_name }} has its old generation {{ $value | humanizePercentage }} full after collection."
-          description: Take a heap dump (jcmd PID GC.heap_dump FILE) and look for a leak, or raise -Xmx.
+          description: Raise -Xmx, or look for a leak in a heap dump. Taking one (jcmd PID GC.heap_dump FILE) pauses the JVM.
 
       - alert: JvmDeadlocked
         # The series is withheld while a long pause lasts, which must not end the alert.

@@ -23,6 +23,8 @@ pub struct Allocation {
     used: i64,
     /// It is `None` until the pool has held something.
     pub bytes: Option<i64>,
+    /// The pool's growth during collections, and across those that were missed.
+    pub promoted_bytes: Option<i64>,
     pub missed_collections: i64,
 }
 
@@ -33,6 +35,7 @@ impl Allocation {
         // with each start of the exporter, and so look like allocation.
         let is_late = self.numbers.is_empty() && records.iter().any(|&[number, ..]| number > 1);
         self.numbers.resize(records.len(), 0);
+        let promoted_bytes = self.promoted_bytes.get_or_insert(0);
         let mut new = Vec::from_iter(
             records
                 .iter()
@@ -52,6 +55,12 @@ impl Allocation {
                             .saturating_add(if is_late { 0 } else { added }),
                     );
             }
+            let promoted = if missed > 0 {
+                growth
+            } else {
+                (after - before).max(0)
+            };
+            *promoted_bytes = promoted_bytes.saturating_add(if is_late { 0 } else { promoted });
             self.used = after;
             self.missed_collections = self
                 .missed_collections
@@ -92,6 +101,20 @@ mod tests {
             after(&[[[1, 1, 0, 8], NEVER], [[5, 9, 30, 40], NEVER]]),
             (Some(40), 3)
         );
+    }
+
+    #[test]
+    fn only_growth_during_collections_is_promotion() {
+        let mut allocation = Allocation::default();
+        for (record, promoted) in [
+            ([1, 1, 5, 8], 3),
+            ([2, 2, 20, 21], 4),
+            ([3, 3, 21, 2], 4),
+            ([6, 4, 9, 10], 12),
+        ] {
+            allocation.add(&[record]);
+            assert_eq!(allocation.promoted_bytes, Some(promoted));
+        }
     }
 
     #[test]

@@ -18,7 +18,6 @@ use super::perf_block::PerfBlockReader;
 use super::reader::JvmReader;
 use crate::model::{Family, Field, Kind, Row, Scale, label};
 use crate::process_memory::{Address, AddressSpace, Fault};
-use crate::source::hotspot::Names;
 use crate::source::{ParsePermit, Reader, ReaderOptions};
 
 const PAGE: u64 = 4096;
@@ -150,12 +149,11 @@ pub fn readers(space: &Arc<impl AddressSpace + 'static>) -> [Box<dyn Reader>; 2]
         labels: vec![label("path", format!("Truth.{name}"))],
         scale: Scale::ONE,
     };
-    let mut reader = JvmReader::new(space.clone(), None, Names::Current);
+    let mut reader = JvmReader::new(space.clone(), None);
     reader.set_fields(&paths.map(field).into());
     let block = PerfBlockReader::new(
         space.clone(),
         None,
-        Names::Current,
         Default::default(),
         &ReaderOptions::default(),
     );

@@ -10,9 +10,9 @@ use crate::model::{
     Computation, CounterId, Definition, ESTIMATED, Family, LabelText, Labels, Number, ReaderInfo,
     Row, RuntimeName, Schema, Value, formula, keyed_hash, label, render_labels,
 };
-use crate::source::hotspot::Names;
 use crate::source::hotspot::collector::{EPSILON, HeapLayout};
 use crate::source::hotspot::families::*;
+use crate::source::hotspot::micrometer::PROMOTED;
 use crate::source::process::START_TIME;
 
 pub struct RowBuilder<'a> {
@@ -21,9 +21,9 @@ pub struct RowBuilder<'a> {
 }
 
 impl RowBuilder<'_> {
-    pub fn fill(mut self, jvm: &Jvm, reading: &Reading, names: Names) {
+    pub fn fill(mut self, jvm: &Jvm, reading: &Reading) {
         self.row.clear();
-        self.memory(jvm, reading, names.families());
+        self.memory(jvm, reading);
         self.collections(jvm, reading);
         self.class_library(jvm, reading);
         // These replace the plain count in OTLP, so they must not exist for a JVM that never has them.
@@ -47,7 +47,7 @@ impl RowBuilder<'_> {
                 label("version", runtime.version.clone()),
             ];
             schema
-                .define(&names.families().runtime, labels, |_| Some(1))
+                .define(&CURRENT.runtime, labels, |_| Some(1))
                 .overrides = true;
             schema.info = ReaderInfo {
                 version: Some(runtime.version.clone()),
@@ -102,19 +102,19 @@ impl RowBuilder<'_> {
         }
     }
 
-    fn memory(&mut self, jvm: &Jvm, reading: &Reading, families: &'static Renamed) {
+    fn memory(&mut self, jvm: &Jvm, reading: &Reading) {
         let usage = |index: usize| reading.pools.get(index).copied().unwrap_or_default();
-        self.usage(families.heap.all(), ("area", "heap"), reading.heap);
+        self.usage(CURRENT.heap.all(), ("area", "heap"), reading.heap);
         if !jvm.pools.is_empty() {
             let non_heap = (0..jvm.pools.len()).filter(|&it| !jvm.pools[it].is_heap);
             self.usage(
-                families.heap.all(),
+                CURRENT.heap.all(),
                 ("area", "nonheap"),
                 Usage::sum(non_heap.map(usage)),
             );
         }
         for (index, pool) in jvm.pools.iter().enumerate() {
-            self.usage(families.pool.all(), ("pool", &pool.name), usage(index));
+            self.usage(CURRENT.pool.all(), ("pool", &pool.name), usage(index));
             if pool.is_heap {
                 let families = [
                     &POOL_AFTER_COLLECTION,
@@ -187,6 +187,18 @@ impl RowBuilder<'_> {
             schema
                 .define_stateful(&POOL_ALLOCATED, [label("pool", pool.name.clone())], total)
                 .watch([CounterId(first)]);
+            if jvm
+                .collector
+                .is_some_and(|it| it.old_pool == pool.name && !it.young_pools.is_empty())
+            {
+                let promoted = move |state: &mut Allocation, row: &Row| {
+                    add(state, row);
+                    state.promoted_bytes
+                };
+                schema
+                    .define_stateful(&PROMOTED, [], promoted)
+                    .watch([CounterId(first)]);
+            }
             if index == 0 {
                 let missed = move |state: &mut Allocation, row: &Row| {
                     add(state, row);

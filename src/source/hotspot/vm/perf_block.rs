@@ -9,7 +9,6 @@ use super::tables::Tables;
 use crate::memory::{AllocationGuard, Cell, LayoutCheck, Memory};
 use crate::model::{Problem, Reason, Row, Schema};
 use crate::process_memory::{Address, AddressSpace, Fault, MemoryView, check};
-use crate::source::hotspot::Names;
 use crate::source::hotspot::layout::PROLOGUE_LENGTH;
 use crate::source::hotspot::perf_data::PerfData;
 use crate::source::region_format::{Cells, MAX_PROBLEMS, RegionFormat};
@@ -42,14 +41,13 @@ impl PerfBlockReader {
     pub fn new(
         space: Arc<dyn AddressSpace>,
         blocking: Option<Blocking>,
-        names: Names,
         started: Duration,
         options: &ReaderOptions,
     ) -> Self {
         Self {
             space,
             blocking,
-            format: PerfData { names, clock: None },
+            format: PerfData::default(),
             // A JVM's clock is placed by its own time stamps, so the lead of its namespace does not matter.
             writer: Writer::Process {
                 started,

@@ -17,7 +17,6 @@ use crate::model::{Field, FieldPath, Number, Problem, Reason, Row, Schema};
 use crate::os::{REMOTE_TIMEOUT, clock};
 use crate::process_memory::{AddressSpace, Fault, ProcessMemory};
 use crate::procfs::{Maps, Process, Program};
-use crate::source::hotspot::Names;
 use crate::source::hotspot::diagnose::is_open_j9;
 use crate::source::{
     BetweenScrapes, Blocking, MemoryPart, MemorySource, ParsePermit, Reader, ReaderOptions,
@@ -31,7 +30,7 @@ const REATTACH_AFTER: [Duration; 3] = [
     Duration::from_secs(60),
 ];
 
-pub struct JvmMemory(pub Names);
+pub struct JvmMemory;
 
 impl MemorySource for JvmMemory {
     fn is_in(&self, maps: &Maps, _: &Process) -> bool {
@@ -59,14 +58,13 @@ impl MemorySource for JvmMemory {
             MemoryPart::Region => Box::new(PerfBlockReader::new(
                 space,
                 Some(blocking),
-                self.0,
                 memory.program.started,
                 options,
             )),
             MemoryPart::Runtime => Box::new(JvmReader {
                 program: Some(Arc::clone(&memory.program)),
                 clock_lead: memory.program.process.monotonic_lead(),
-                ..JvmReader::new(space, Some(blocking), self.0)
+                ..JvmReader::new(space, Some(blocking))
             }),
         }
     }
@@ -102,7 +100,6 @@ pub struct JvmReader {
     /// How many seconds the JVM's monotonic clock is ahead of ours.
     clock_lead: f64,
     blocking: Option<Blocking>,
-    names: Names,
     fields: Arc<[Field]>,
     attachment: Attachment<Jvm>,
     /// What the latest schema was made of, besides the fields.
@@ -119,13 +116,12 @@ struct Description {
 }
 
 impl JvmReader {
-    pub fn new(space: Arc<dyn AddressSpace>, blocking: Option<Blocking>, names: Names) -> Self {
+    pub fn new(space: Arc<dyn AddressSpace>, blocking: Option<Blocking>) -> Self {
         Self {
             space,
             program: None,
             clock_lead: 0.0,
             blocking,
-            names,
             fields: Arc::default(),
             attachment: Attachment::new(),
             described: None,
@@ -176,7 +172,7 @@ impl Reader for JvmReader {
             row,
             schema: schema.as_mut(),
         }
-        .fill(jvm, &reading, self.names);
+        .fill(jvm, &reading);
         Ok(schema.map(Arc::new))
     }
 

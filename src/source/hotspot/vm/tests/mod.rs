@@ -18,11 +18,15 @@ use super::tables::Tables;
 use crate::model::{Problem, Reason, Row};
 use crate::process_memory::{Address, AddressSpace, MemoryView};
 use crate::source::ParsePermit;
+use crate::source::hotspot::Names;
 use crate::source::testing::{Reading, seeded};
 
 fn read(space: &Arc<FakeMemory>) -> Result<Reading, Problem> {
     let ([_, mut reader], mut row) = (readers(space), Row::default());
-    let schema = reader.read(&mut row, &mut ParsePermit::new(true))?.unwrap();
+    let mut schema = reader.read(&mut row, &mut ParsePermit::new(true))?.unwrap();
+    if let Some(served) = Names::default().apply(&schema.series) {
+        Arc::make_mut(&mut schema).series = Arc::new(served);
+    }
     Ok(Reading::evaluate(&schema, &mut row))
 }
 

@@ -1,0 +1,10 @@
+//! The names that Micrometer, and so Spring Boot, gives a JVM's series.
+
+mod aliases;
+mod families;
+mod longest_pause;
+mod system_reader;
+
+pub use self::aliases::aliases;
+pub use self::families::{PROMOTED, families};
+pub use self::system_reader::SystemReader;
