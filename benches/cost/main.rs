@@ -11,6 +11,8 @@ mod jvm;
 #[path = "../../tests/it/support/large_inputs.rs"]
 mod large_inputs;
 mod measure;
+mod other_sources;
+mod page;
 mod peer;
 mod publishing;
 mod pushes;
@@ -44,7 +46,7 @@ fn idle_time() -> Duration {
     Duration::from_secs(full_or_quick(12, 1))
 }
 
-const TABLES: [(&str, fn()); 10] = [
+const TABLES: [(&str, fn()); 12] = [
     ("scrapes", scrapes::print),
     ("crowd", scrapes::print_crowd),
     ("series", series::print),
@@ -52,6 +54,8 @@ const TABLES: [(&str, fn()); 10] = [
     ("dotnet", dotnet::print),
     ("python", python::print),
     ("servers", web_servers::print),
+    ("others", other_sources::print),
+    ("page", page::print),
     ("publishing", publishing::print),
     ("sampler", sampler::print),
     ("pushes", pushes::print),

@@ -84,6 +84,12 @@ impl Server {
         body.with_config().limit(1 << 30).read_to_vec().unwrap()
     }
 
+    pub fn get(&self, path: &str) -> Vec<u8> {
+        let request = self.client.get(self.url.replace("/metrics", path));
+        let mut body = request.call().unwrap().into_body();
+        body.with_config().limit(1 << 30).read_to_vec().unwrap()
+    }
+
     pub fn scrape_text(&self) -> String {
         String::from_utf8(self.scrape(false)).unwrap()
     }

@@ -171,6 +171,38 @@ fn a_target_can_have_its_own_set_and_a_reload_changes_it() {
 }
 
 #[test]
+fn a_push_has_each_pool_once_and_with_micrometers_names_the_processors() {
+    let mut receiver = Receiver::start(&[]);
+    let _daemon = Daemon::with_config(&format!(
+        "discovery.interval = '100ms'\nhotspot.names = ['0.16', 'micrometer']\notlp = {{ endpoint = 'http://{}', interval = '1s' }}
+         target = [{{ match.name = 'twice-named', action = 'include' }}]",
+        receiver.address("http")
+    ));
+    let _jvm = Launch::jvm("twice-named", "-XX:+UseG1GC")
+        .through(&["taskset", "1"])
+        .start();
+    let push = eventually("it has a utilization", || {
+        Some(receiver.next_push_of("twice-named"))
+            .filter(|it| it.get("jvm.cpu.recent_utilization").is_some())
+    });
+    assert_eq!(
+        (
+            push.point("jvm.cpu.count").value,
+            push.point("jvm.cpu.recent_utilization").kind
+        ),
+        (1.0, "gauge")
+    );
+    let limits = push
+        .points
+        .iter()
+        .filter(|it| it.name == "jvm.memory.limit" && it.attributes["jvm.memory.type"] == "heap");
+    assert_eq!(
+        Vec::from_iter(limits.map(|it| it.value)),
+        [f64::from(128 << 20)]
+    );
+}
+
+#[test]
 #[ignore = "slow"]
 fn the_dashboard_shows_the_same_heap_with_every_set() {
     for names in [

@@ -27,6 +27,7 @@ mod live_phpfpm;
 mod live_varnish;
 mod liveness;
 mod load;
+mod manual;
 mod naming;
 mod otlp_content;
 mod otlp_delivery;

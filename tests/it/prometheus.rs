@@ -38,8 +38,14 @@ impl Prometheus {
     }
 
     fn with_config(head: &str, jobs: &[String], protobuf: bool) -> Self {
+        Self::with_file(
+            &format!("{head}\nscrape_configs: [{}]", jobs.join(", ")),
+            protobuf,
+        )
+    }
+
+    pub fn with_file(config: &str, protobuf: bool) -> Self {
         let directory = scratch();
-        let config = format!("{head}\nscrape_configs: [{}]", jobs.join(", "));
         fs::write(directory.path().join("prometheus.yml"), config).unwrap();
         let address = free_address();
         let mut command = tool("prometheus");

@@ -49,7 +49,7 @@ pub fn state(entry: &TargetReport) -> Markup {
             Some(finding) => span.state.(severity(finding)) { (finding.kind) },
             None => span.state.(entry.shown_state()) { (entry.shown_state()) },
         }
-        @if let Some(ended) = entry.ended { " " small { (format_age(unix_seconds() - ended)) " ago" } }
+        @if let Some(ended) = entry.ended { " " small { "last seen " (format_age(unix_seconds() - ended)) " ago" } }
     }
 }
 

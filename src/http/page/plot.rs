@@ -90,9 +90,10 @@ fn axis_top(highest: f64, quantity: Quantity) -> f64 {
     let highest = highest.max(least);
     let unit = quantity.unit_for(highest).0;
     let power = unit * 10_f64.powf((highest / unit).log10().floor());
-    let steps = [1.0, 2.0, 4.0, 6.0, 8.0, 10.0].map(|it| it * power);
+    let steps = [1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0, 10.0].map(|it| it * power);
     steps
         .into_iter()
+        .filter(|it| quantity != Quantity::Count || it % 2.0 == 0.0)
         .find(|&it| it >= highest * 0.999)
         .unwrap_or(highest)
 }
@@ -118,7 +119,7 @@ fn path(xs: &[f64], values: &[f32], top: f64) -> String {
 #[test]
 fn the_axis_ends_at_a_round_number_and_a_gap_breaks_the_line() {
     const MIB: f64 = 1024.0 * 1024.0;
-    assert_eq!(axis_top(128.0 * MIB, Quantity::Bytes), 200.0 * MIB);
+    assert_eq!(axis_top(128.0 * MIB, Quantity::Bytes), 150.0 * MIB);
     assert_eq!(
         [0.0, 7.0, 10.0].map(|it| axis_top(it, Quantity::Count)),
         [2.0, 8.0, 10.0]

@@ -2,6 +2,7 @@
 
 use super::collector::{action_of, is_outside_heap};
 use super::families::*;
+use super::micrometer::{PROCESS_CPU, PROCESSORS};
 use crate::model::{Attributes, Convention, Form, Instrument, Translation};
 use crate::source::process::CPU;
 
@@ -25,6 +26,8 @@ instruments! {
     CLASS_LOADED = "jvm.class.loaded" "{class}" "Classes loaded since the JVM started.",
     CLASS_UNLOADED = "jvm.class.unloaded" "{class}" "Classes unloaded since the JVM started.",
     CLASS_COUNT = "jvm.class.count" "{class}" "Classes that are loaded now.",
+    CPU_COUNT = "jvm.cpu.count" "{cpu}" "Processors that the JVM may use.",
+    CPU_UTILIZATION = "jvm.cpu.recent_utilization" "1" "The share of those processors that the process has used lately.",
     CPU_TIME = "jvm.cpu.time" "s" "CPU time that the process has used.",
 }
 
@@ -79,6 +82,14 @@ pub fn list() -> Vec<Convention> {
         (&CLASSES_UNLOADED, plain(&CLASS_UNLOADED)),
         (&CLASSES, plain(&CLASS_COUNT)),
         (&CPU, plain(&CPU_TIME)),
+        (&PROCESSORS, plain(&CPU_COUNT)),
+        (
+            &PROCESS_CPU,
+            Translation {
+                stays_gauge: true,
+                ..plain(&CPU_UTILIZATION)
+            },
+        ),
     ];
     let translated = pools
         .chain(translated)
@@ -86,7 +97,9 @@ pub fn list() -> Vec<Convention> {
     let totals = [&CURRENT.heap, &LEGACY.heap].into_iter();
     let totals = totals
         .flat_map(|it| [&it.used, &it.committed, &it.init].map(|family| (family, Form::Omitted)));
-    let forms = translated.chain(totals).chain([(&CPU, Form::Unchanged)]);
+    let forms = translated
+        .chain(totals)
+        .chain([&CPU, &PROCESSORS, &PROCESS_CPU].map(|it| (it, Form::Unchanged)));
     forms
         .map(|(family, form)| Convention { family, form })
         .collect()

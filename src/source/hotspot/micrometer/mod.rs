@@ -6,5 +6,5 @@ mod longest_pause;
 mod system_reader;
 
 pub use self::aliases::aliases;
-pub use self::families::{PROMOTED, families};
+pub use self::families::{PROCESS_CPU, PROCESSORS, PROMOTED, families};
 pub use self::system_reader::SystemReader;
