@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::target_history::{Condition, TargetHistory, plots_of};
 use super::timeline::{PlotData, Timeline, WINDOW};
 use crate::model::{Identity, TargetSnapshot};
+use crate::os::clock;
 use crate::source::Sources;
 
 /// The seconds between two points grow with the number of targets, from the least to the most.
@@ -54,12 +55,15 @@ impl History {
             .by_id
             .entry(id.clone())
             .or_insert_with(|| TargetHistory::new(&target.identity));
+        match history.timeline.last_time() {
+            // The host's clock has been set back.
+            Some(last) if last > clock::unix_seconds() => history.timeline = Timeline::default(),
+            // A slow scrape has been overtaken by a later read.
+            Some(last) if last > target.time => return,
+            _ => {}
+        }
         history.follow(&target.identity);
         history.service = service();
-        // The host's clock has been set back.
-        if history.timeline.last_time() > Some(target.time) {
-            history.timeline = Timeline::default();
-        }
         let overviews = Vec::from_iter(sources.overviews_of(&target.identity.info));
         history.timeline.add(target, plots_of(&overviews));
         history.timeline.shrink_to(share);

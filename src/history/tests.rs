@@ -87,12 +87,13 @@ impl Fixture {
 }
 
 #[test]
-fn a_rate_skips_early_reads_and_never_spans_two_processes() {
+fn a_rate_skips_early_and_overtaken_reads_and_never_spans_two_processes() {
     let mut fixture = Fixture::new(1 << 20);
     for (process, time, seconds) in [
         (1, 0.0, 8.0),
         (1, 1.0, 9.0),
         (1, 5.0, 13.0),
+        (1, 0.2, 8.2),
         (2, 10.0, 20.0),
         (2, 20.0, 25.0),
     ] {
@@ -198,4 +199,23 @@ fn an_ended_service_keeps_its_plots_through_a_flood_of_jobs_until_it_is_forgotte
     assert_eq!(fixture.history.last_processes().len(), 64);
     fixture.history.prune(1e6, |_| false, |_| None);
     assert_eq!(fixture.history.heap_bytes(), 0);
+}
+
+#[test]
+fn a_restart_still_breaks_the_lines_after_they_are_thinned_out() {
+    let mut fixture = Fixture::new(600);
+    for time in (0..500).step_by(5).map(f64::from) {
+        let process = if time < 470.0 { 1 } else { 2 };
+        fixture.record(&read(
+            "a",
+            process,
+            time,
+            &[("process_resident_memory_bytes", "", process.into())],
+        ));
+    }
+    assert!(
+        fixture.lines("a").contains("1.0, NaN, 2.0"),
+        "{}",
+        fixture.lines("a")
+    );
 }

@@ -17,6 +17,8 @@ pub struct Timeline {
     /// In Unix time.
     times: Vec<f64>,
     lines: Vec<Line>,
+    /// The time of the last point of each process that another has followed. Lines are broken after it.
+    interruptions: Vec<f64>,
 }
 
 struct Line {
@@ -48,6 +50,11 @@ impl Timeline {
         let expired = self.times.partition_point(|&it| it < target.time - WINDOW);
         self.keep_points(|index| index >= expired);
         self.add_empty_point(target.time);
+        // One break between two points is enough.
+        let times = &self.times;
+        self.interruptions.retain(|&it| it >= times[0]);
+        self.interruptions
+            .dedup_by_key(|time| times.partition_point(|it| it <= time));
         let (mut readings, mut was_read) = (PlotLines::default(), [false; MAX_LINES]);
         for plot in plots {
             (plot.read)(target, &mut readings);
@@ -71,13 +78,10 @@ impl Timeline {
 
     /// Leaves a gap in every line, for a new process whose totals begin again.
     pub fn interrupt(&mut self) {
-        let has_last_value = self
-            .lines
-            .iter()
-            .any(|it| it.values.last().is_some_and(|it| !it.is_nan()));
-        if let Some(time) = self.last_time().filter(|_| has_last_value) {
-            self.add_empty_point(time);
-        }
+        let last = self
+            .last_time()
+            .filter(|it| self.interruptions.last() != Some(it));
+        self.interruptions.extend(last);
         self.lines
             .iter_mut()
             .for_each(|it| it.totals = [f64::NAN; 2]);
@@ -90,7 +94,7 @@ impl Timeline {
             if count <= 2 {
                 // The last time stays, since it tells when the next point is due.
                 self.keep_points(|index| index + 1 == count);
-                self.lines = Vec::new();
+                (self.lines, self.interruptions) = (Vec::new(), Vec::new());
                 return;
             }
             self.keep_points(|index| (count - index) % 2 == 1);
@@ -103,7 +107,8 @@ impl Timeline {
 
     pub fn heap_bytes(&self) -> usize {
         let of_line = |it: &Line| size_of::<Line>() + 32 + it.name.len() + 4 * it.values.capacity();
-        8 * self.times.capacity() + self.lines.iter().map(of_line).sum::<usize>()
+        8 * (self.times.capacity() + self.interruptions.len())
+            + self.lines.iter().map(of_line).sum::<usize>()
     }
 
     /// The mean of a plot's first line over the last minute of this process.
@@ -111,7 +116,7 @@ impl Timeline {
         let line = self.lines.iter().find(|it| std::ptr::eq(it.plot, plot))?;
         let (mut sum, mut seconds) = (0.0, 0.0);
         for (span, &value) in self.times.windows(2).zip(line.values.get(1..)?).rev() {
-            let is_interruption = span[0] == span[1];
+            let is_interruption = self.interruptions.last() >= Some(&span[0]);
             if is_interruption || self.last_time()? - span[1] >= MEAN_SECONDS.0 {
                 break;
             } else if !value.is_nan() {
@@ -128,14 +133,18 @@ impl Timeline {
             let lines = self.lines.iter().filter(|it| std::ptr::eq(it.plot, plot));
             let mut lines =
                 Vec::from_iter(lines.map(|it| (it.name.to_string(), it.values.clone())));
+            let mut times = self.times.clone();
+            for &time in self.interruptions.iter().rev() {
+                let after = self.times.partition_point(|&it| it <= time);
+                if (1..self.times.len()).contains(&after) {
+                    times.insert(after, self.times[after - 1]);
+                    lines.iter_mut().for_each(|it| it.1.insert(after, f32::NAN));
+                }
+            }
             if plot.has_shares {
                 multiply_shares(&mut lines);
             }
-            PlotData {
-                plot,
-                times: self.times.clone(),
-                lines,
-            }
+            PlotData { plot, times, lines }
         });
         data.filter(|it| !it.lines.is_empty()).collect()
     }

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::{Buckets, CounterId, Family, Row, Scale, SumCount, Value};
+use super::{Buckets, CounterId, Family, Row, Scale, SumCount, Utf8Label, Value};
 
 /// Computes a series from one read. `None` leaves the series out.
 pub type Formula = Arc<dyn Fn(&Row) -> Option<Value> + Send + Sync>;
@@ -63,7 +63,7 @@ pub struct Definition {
     /// info series replaces that of its family, whatever their labels.
     pub overrides: bool,
     /// The label names of its series as their program spelled them, where that takes UTF-8 names.
-    pub utf8_label_names: Box<[String]>,
+    pub utf8_labels: Box<[Utf8Label]>,
 }
 
 /// A number as its runtime names it, for rules to match. A string is never one.
@@ -86,7 +86,7 @@ impl Definition {
             raw: None,
             is_spare: false,
             overrides: false,
-            utf8_label_names: Box::default(),
+            utf8_labels: Box::default(),
         }
     }
 
@@ -119,7 +119,7 @@ impl Definition {
         } else {
             600 + of_text
         };
-        let of_labels: usize = self.utf8_label_names.iter().map(|it| 48 + it.len()).sum();
+        let of_labels: usize = self.utf8_labels.iter().map(|it| it.heap_bytes()).sum();
         size_of::<Self>() + 96 + of_labels + of_program + 8 * self.bounds as usize
     }
 }

@@ -156,32 +156,6 @@ pub fn render_published_labels<'a>(
     }
 }
 
-/// Those of a program's label names that only UTF-8 names can spell. Two that become the same legal name
-/// could not be told apart later, and are left out.
-pub fn utf8_label_names<'a>(all: impl Iterator<Item = &'a str> + Clone) -> Vec<String> {
-    let legal = |name| names::published_name(name, false);
-    let is_distinct = |name| all.clone().filter(|&it| legal(it) == legal(name)).count() == 1;
-    let utf8 = all
-        .clone()
-        .filter(|&it| names::is_utf8_name(it, false) && is_distinct(it));
-    utf8.map(Into::into).collect()
-}
-
-/// Gives labels back the names in `utf8_names`, which `published_labels` has made legal.
-pub fn restore_utf8_names(labels: LabelText<'_>, utf8_names: &[String]) -> String {
-    let mut text = String::new();
-    for (name, value) in labels.iter() {
-        match utf8_names
-            .iter()
-            .find(|it| names::published_name(it, false) == name)
-        {
-            Some(chosen) => render_label(&mut text, &format!("\"{chosen}\""), &value),
-            None => render_label(&mut text, name, &value),
-        }
-    }
-    text
-}
-
 /// Renames the label `name`, if there is one, to `exported_<name>`, as Prometheus does on a clash.
 pub fn rename_to_exported(labels: &mut Labels, name: &str) {
     let position = |name: &str| labels.iter().position(|(other, _)| other == name);
@@ -198,27 +172,6 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-
-    #[test]
-    fn utf8_names_come_back_unless_two_became_one() {
-        let pairs = [
-            ("a.b", "1"),
-            ("a_b", "2"),
-            ("c=d", "3"),
-            ("e\"", "4"),
-            ("度", "5"),
-        ];
-        let legal = render_labels(&published_labels(pairs, Kind::Gauge));
-        let restored = restore_utf8_names(
-            LabelText(&legal),
-            &utf8_label_names(pairs.iter().map(|it| it.0)),
-        );
-        assert_eq!(
-            restored,
-            r#"exported_a_b="1",a_b="2","c=d"="3",e_="4","度"="5","#
-        );
-        assert_eq!(LabelText(&restored).get("c=d").unwrap(), "3");
-    }
 
     proptest! {
         #![proptest_config(crate::source::testing::seeded())]

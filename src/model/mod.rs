@@ -28,6 +28,7 @@ mod tables;
 mod target_info;
 #[cfg(test)]
 pub mod testing;
+mod utf8_label;
 mod value;
 
 pub use byte_size::ByteSize;
@@ -42,7 +43,7 @@ pub use interning::{Interner, keyed_hash, keyed_hasher};
 pub use interval::Interval;
 pub use labels::{
     Label, LabelText, Labels, MAX_LABELS, label, published_labels, rename_to_exported,
-    render_label, render_labels, render_published_labels, restore_utf8_names, utf8_label_names,
+    render_label, render_labels, render_published_labels,
 };
 pub use launch_digest::LaunchDigest;
 pub use limits::{Limits, MIN_MEMORY};
@@ -59,4 +60,5 @@ pub use series_list::{ListedSeries, SeriesList, series_id};
 pub use snapshot::{Matches, MemoryUse, Snapshot, State, TargetSnapshot};
 pub use tables::tables;
 pub use target_info::{Identity, IdentityLabel, Lookup, Placement, RuntimeName, TargetInfo};
+pub use utf8_label::Utf8Label;
 pub use value::Value;

@@ -134,7 +134,7 @@ impl SeriesList {
                 it.scale,
                 &it.watched,
                 it.bounds,
-                &it.utf8_label_names,
+                &it.utf8_labels,
             )
                 .hash(&mut hasher);
             (it.own_counters, &it.raw, it.is_spare, it.overrides).hash(&mut hasher);

@@ -52,7 +52,7 @@ impl Assessment {
                 if services_seen.insert(Arc::as_ptr(&service.identity)) {
                     condition.findings.extend(findings_of(service));
                 }
-                restarts_of(service)
+                service.restarts
             });
             TargetAssessment {
                 heap: overviews.iter().find_map(|it| (it.heap)(target)),
@@ -77,7 +77,7 @@ impl Assessment {
                         .counts
                         .last_run
                         .map(|_| unix_time_of(service.last_active)),
-                    restarts: restarts_of(service),
+                    restarts: service.restarts,
                     findings: findings_of(service),
                 }
             });
@@ -120,12 +120,4 @@ fn with_service_of<T>(
     let id = Some(&target.identity.id).filter(|_| target.state.is_served())?;
     let key = context.ids.lock().holder(id)?.clone();
     context.daemon.services.lock().service_of(&key).map(visit)
-}
-
-/// An exit counts once another process has followed it.
-fn restarts_of(service: &Service) -> u32 {
-    let exits: u32 = service.counts.exits.iter().sum();
-    exits
-        .saturating_sub((service.counts.running == 0).into())
-        .min(service.counts.starts)
 }

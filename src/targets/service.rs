@@ -30,9 +30,12 @@ pub struct Service {
     /// When it last had a process.
     pub last_active: Instant,
     pub failures: Option<FailureRun>,
+    /// How many of its processes have ended and were not replaced yet, and how many were.
+    pub unreplaced: u32,
+    pub restarts: u32,
 }
 
-/// Exits in a row, none of them known to be clean.
+/// Exits in a row, none of them known to be clean. After the first, only those of processes that started since count.
 #[derive(Clone, Copy)]
 pub struct FailureRun {
     pub count: u32,
@@ -63,6 +66,16 @@ impl Service {
             created: clock::unix_seconds(),
             last_active: clock::now(),
             failures: None,
+            unreplaced: 0,
+            restarts: 0,
+        }
+    }
+
+    pub fn count_start(&mut self) {
+        self.counts.starts += 1;
+        if self.unreplaced > 0 {
+            self.unreplaced -= 1;
+            self.restarts += 1;
         }
     }
 
@@ -73,8 +86,11 @@ impl Service {
         let run = self
             .failures
             .filter(|it| clock::since(it.last) < FailureRun::GAP);
+        // Processes that are killed together were never restarted. An exit is noticed a little late, hence the second.
+        let is_successor =
+            |run: FailureRun| run_time <= clock::since(run.first) + Duration::from_secs(1);
         self.failures = (reason != ExitReason::Ok).then(|| FailureRun {
-            count: run.map_or(1, |it| it.count.saturating_add(1)),
+            count: run.map_or(1, |it| it.count.saturating_add(is_successor(it).into())),
             first: run.map_or(clock::now(), |it| it.first),
             last: clock::now(),
         });

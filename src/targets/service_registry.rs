@@ -96,13 +96,21 @@ impl ServiceRegistry {
         let is_same = |it: &mut Exiting| {
             program.is_some_and(|program| it.program.shares_process_with(program))
         };
-        let is_back = self.exiting.extract_if(.., is_same).count() > 0;
-        let is_back =
-            is_back || program.is_some_and(|it| self.withdrawn.contains(&hash_of(it, service)));
+        let exits = Vec::from_iter(self.exiting.extract_if(.., is_same));
+        for exit in exits.iter().filter(|it| it.was_member) {
+            let service = self.services.get_mut(&exit.service.rendered_labels);
+            service
+                .into_iter()
+                .for_each(|it| it.unreplaced = it.unreplaced.saturating_sub(1));
+        }
+        let is_back = !exits.is_empty()
+            || program.is_some_and(|it| self.withdrawn.contains(&hash_of(it, service)));
         let is_start = !is_back && program.is_some_and(|it| it.started > self.daemon_started);
         let service = self.service(service);
         service.counts.running += 1;
-        service.counts.starts += u32::from(is_start);
+        if is_start {
+            service.count_start();
+        }
         let member = Member {
             service: Arc::clone(&service.identity),
             program: program.cloned(),
@@ -152,6 +160,7 @@ impl ServiceRegistry {
     fn note_end(&mut self, identity: Arc<Identity>, program: Option<Arc<Program>>) {
         let service = self.service(&identity);
         service.counts.running -= 1;
+        service.unreplaced += 1;
         service.last_active = clock::now();
         if let Some(program) = program {
             self.await_exit(identity, program, true);
@@ -200,7 +209,10 @@ impl ServiceRegistry {
         }
         let is_start = !exiting.was_member && program.started > self.daemon_started;
         let service = self.service(&exiting.service);
-        service.counts.starts += u32::from(is_start);
+        if is_start {
+            service.count_start();
+        }
+        service.unreplaced += u32::from(!exiting.was_member);
         service.count_exit(reason, exiting.run_time);
         if reason.is_failure() {
             let (id, pid) = (exiting.service.id.as_str(), program.process.pid());

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::family_registry::{Rank, rank};
-use crate::model::{Family, LabelText, SeriesList, SeriesTable, restore_utf8_names};
+use crate::model::{Family, LabelText, SeriesList, SeriesTable, Utf8Label};
 
 /// For each definition of one list, its family under a UTF-8 name if it has one.
 pub struct Utf8Families(Vec<Option<Family>>);
@@ -13,10 +13,7 @@ impl Utf8Families {
     /// `served` has the family of each definition that is served. Returns `None` if none has a UTF-8 name.
     pub fn of(list: &SeriesList, served: &[Option<&Family>]) -> Option<Self> {
         let families = Vec::from_iter(served.iter().map(|it| (*it)?.with_utf8_name()));
-        let has_labels = list
-            .definitions
-            .iter()
-            .any(|it| !it.utf8_label_names.is_empty());
+        let has_labels = list.definitions.iter().any(|it| !it.utf8_labels.is_empty());
         (has_labels || families.iter().any(Option::is_some)).then_some(Self(families))
     }
 
@@ -41,10 +38,14 @@ impl Utf8Families {
                     .as_ref()
                     .filter(|_| !group.counts_estimates);
                 let family = family.map_or(&group.family, |it| &registered[&rank(it)]);
-                let labels = restore_utf8_names(
+                let (served, chosen) = (
                     table.labels(position),
-                    &list.definitions[definition].utf8_label_names,
+                    &list.definitions[definition].utf8_labels,
                 );
+                let labels = match group.counts_estimates {
+                    true => served.0.into(),
+                    false => Utf8Label::restore(chosen, served, list.get(index).labels),
+                };
                 utf8.push(family, LabelText(&labels), index, group.counts_estimates);
             }
         }

@@ -37,7 +37,7 @@ fn scrape_beside_hostile_writers(scrapes: usize) {
     let healthy = Herd::new().start(1, 0).remove(0);
     let daemon = Daemon::with_config("discovery.interval = '100ms'\nsampler.interval = '5ms'");
     daemon
-        .await_process(healthy.pid)
+        .first_scrape_of(healthy.pid)
         .assert_values(&[("shop_requests_total", 993.0)]);
     let scrape = || daemon.get("/metrics", &[("accept", OPENMETRICS)]).text();
     let healthy_lines = |body: &str| {

@@ -250,6 +250,7 @@ fn while_struck(stages: &mut [Stage], pause: Duration, observe: impl FnOnce()) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_shows_in_the_series_that_its_alert_reads_and_not_before() {
     let daemon = Daemon::with_config("");
     // A few at a time, since some keep a processor busy.

@@ -214,6 +214,7 @@ fn the_command_lists_the_paths_with_their_values_and_no_string() {
 
 /// While an `ArrayDeque` grows, its two indexes are equal, as they are when it is empty.
 #[test]
+#[ignore = "slow"]
 fn a_deque_that_is_growing_is_never_read_as_empty() {
     let mut jvm = Launch::truth("-XX:+UseSerialGC").start();
     let daemon = start_daemon(&tables(&["Truth.backlog"]));

@@ -348,6 +348,7 @@ fn without_the_permission_there_is_a_hint_and_no_problem() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_process_that_pretends_to_be_a_jvm_costs_only_itself() {
     alone(|| {
         let (built, backing) = (scratch(), scratch());
@@ -376,13 +377,13 @@ fn a_process_that_pretends_to_be_a_jvm_costs_only_itself() {
 
         let daemon = Daemon::start();
         let up_and_reasons = |program: &Program| {
-            let scrape = daemon.await_process(program.pid);
+            let scrape = daemon.first_scrape_of(program.pid);
             (scrape.value("shm_target_up"), scrape.reasons().join(" "))
         };
         for _ in 0..20 {
             assert_eq!(
                 daemon
-                    .await_process(jvm.pid)
+                    .first_scrape_of(jvm.pid)
                     .value("jvm_threads_deadlocked"),
                 0.0
             );

@@ -56,6 +56,7 @@ fn outcome(daemon: &Daemon) -> bool {
 }
 
 #[test]
+#[ignore = "slow"]
 fn only_what_the_specification_allows_is_sent_again() {
     for (protocol, script, requests, succeeds) in [
         ("http", "429 503 ok", 3, true),

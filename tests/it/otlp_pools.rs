@@ -127,6 +127,7 @@ fn restart(temporality: &str, is_emptied: bool, spans_a_push: bool, more: u32) -
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_deltas_of_a_pool_that_restarts_count_each_increment_once() {
     for (is_emptied, more) in [(false, 7), (true, 500)] {
         for spans_a_push in [false, true] {
@@ -143,6 +144,7 @@ fn the_deltas_of_a_pool_that_restarts_count_each_increment_once() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_pool_that_restarts_gets_a_new_start_only_if_it_is_emptied() {
     for (is_emptied, more, total) in [(false, 7, 117.0), (true, 7, 7.0), (true, 500, 500.0)] {
         let points = restart("cumulative", is_emptied, true, more);

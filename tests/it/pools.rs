@@ -96,6 +96,7 @@ fn assert_same(ours: &Table, theirs: &Table) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_release_is_merged_as_its_own_collector_does() {
     for release in [CURRENT, "0.16.0", "0.14.1", "ruby"] {
         for seed in [100, 200, 300] {

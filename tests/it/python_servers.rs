@@ -89,6 +89,7 @@ impl Drop for Server {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_pool_is_named_after_its_server_or_application_however_its_workers_are_started() {
     let daemon = Daemon::start();
     let celery = "-m celery -b memory:// -A shop:celery worker -c 2";

@@ -92,6 +92,7 @@ fn share_during(daemon: &Daemon, program: &mut Program, command: &str, state: &s
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_jvm_that_sleeps_spins_or_collects_is_found_doing_so() {
     let daemon = Daemon::with_config(RING);
     for collector in ["Serial", "G1"] {

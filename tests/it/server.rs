@@ -19,7 +19,7 @@ fn the_index_links_routes_that_answer() {
     let daemon = serving_captures();
     let index = daemon.get("/", &[]).text();
     for path in ["/metrics", "/-/healthy", "/-/ready"] {
-        assert!(index.contains(&format!("href=\"{path}\"")));
+        assert!(index.contains(&format!("href=\"{}\"", &path[1..])));
         assert_eq!(daemon.get(path, &[]).status, 200, "{path}");
     }
     assert_eq!(daemon.get("/other", &[]).status, 404);

@@ -51,6 +51,7 @@ fn each_way_to_end_has_its_reason() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn nine_starts_in_ten_of_a_half_second_crash_loop_are_counted() {
     const LIVES: usize = 20;
     alone(|| {

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
+use std::os::fd::OwnedFd;
 use std::process::Command;
 use std::sync::Arc;
 
@@ -46,10 +47,10 @@ fn it_prints_the_daemons_view_or_else_its_own() {
     }
 }
 
-#[test]
-fn in_a_terminal_it_follows_changes_takes_keys_and_gives_the_terminal_back() {
+/// Returns the process, the terminal's outer end, and the end that the process has.
+fn start_in_a_terminal() -> (Background, File, OwnedFd) {
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-    let mut keyboard = File::from(openpt(flags).unwrap());
+    let keyboard = File::from(openpt(flags).unwrap());
     unlockpt(&keyboard).unwrap();
     let terminal = ioctl_tiocgptpeer(&keyboard, flags).unwrap();
     tcsetwinsize(
@@ -64,11 +65,26 @@ fn in_a_terminal_it_follows_changes_takes_keys_and_gives_the_terminal_back() {
     .unwrap();
     let mut command = Command::new("setsid");
     command.args(["--ctty", binary(), "top", "--scan", "--interval", "1s"]);
-    let _top = Background::start(
+    let top = Background::start(
         command
             .stdin(terminal.try_clone().unwrap())
             .stdout(terminal.try_clone().unwrap()),
     );
+    (top, keyboard, terminal)
+}
+
+#[test]
+fn it_ends_when_its_terminal_is_closed() {
+    let (top, mut keyboard, _) = start_in_a_terminal();
+    keyboard.read_exact(&mut [0; 200]).unwrap();
+    drop(keyboard);
+    let stat = || std::fs::read_to_string(format!("/proc/{}/stat", top.pid())).unwrap();
+    eventually("it has ended", || stat().contains(") Z ").then_some(()));
+}
+
+#[test]
+fn in_a_terminal_it_follows_changes_takes_keys_and_gives_the_terminal_back() {
+    let (_top, mut keyboard, terminal) = start_in_a_terminal();
     let (shown, mut screen) = (
         Arc::new(Mutex::new(String::new())),
         keyboard.try_clone().unwrap(),

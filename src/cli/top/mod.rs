@@ -59,9 +59,15 @@ pub fn run(options: &Options, config: &Config) -> Outcome {
     }
     // A rate takes two readings.
     feed.read();
-    std::thread::sleep(options.interval);
+    std::thread::sleep(options.interval.min(Duration::from_secs(2)));
+    let reading = feed.read();
+    if let Err(why) = &reading.report {
+        return Err(
+            format!("there is no reading, because {why}; try again, or give --scan").into(),
+        );
+    }
     let mut output = io::stdout().lock();
-    for line in frame::lines(&feed.read(), &mut View::default(), None) {
+    for line in frame::lines(&reading, &mut View::default(), None) {
         writeln!(output, "{}", line.text)?;
     }
     Ok(ExitCode::SUCCESS)

@@ -1,8 +1,9 @@
 //! Draws `top` on the whole terminal, and takes its keys.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
+use std::thread::Builder;
 use std::time::Duration;
 
 use crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
@@ -16,9 +17,13 @@ use super::frame::{self, Style, View};
 use crate::export::report_table::COLUMNS;
 use crate::model::Severity;
 
-/// How long to wait for a key before looking for a new reading or a signal.
-const KEY_TIMEOUT: Duration = Duration::from_millis(100);
+const SIGNAL_CHECK_PERIOD: Duration = Duration::from_millis(200);
 const ROWS_PER_PAGE: usize = 10;
+
+enum Input {
+    Reading(Reading),
+    Event(io::Result<Event>),
+}
 
 /// Gives the terminal back as it was, however `top` ends.
 struct FullScreen;
@@ -55,29 +60,30 @@ pub fn run(feed: Feed, interval: Duration) -> io::Result<()> {
     for signal in [SIGHUP, SIGINT, SIGTERM] {
         signal_hook::flag::register(signal, Arc::clone(&must_end))?;
     }
-    // A reading can take seconds, during which the keys must work.
-    let (send, readings) = mpsc::sync_channel(1);
-    std::thread::Builder::new()
-        .name("readings".into())
-        .spawn(move || {
-            while send.send(feed.read()).is_ok() {
-                std::thread::sleep(interval);
-            }
-        })?;
+    // A reading can take seconds, and waiting for a key never ends once the terminal is gone. So each has a thread.
+    let (send, inputs) = mpsc::sync_channel(1);
+    let send_event = send.clone();
+    Builder::new().name("readings".into()).spawn(move || {
+        while send.send(Input::Reading(feed.read())).is_ok() {
+            std::thread::sleep(interval);
+        }
+    })?;
     let _screen = FullScreen::enter()?;
+    Builder::new()
+        .name("keys".into())
+        .spawn(move || while send_event.send(Input::Event(event::read())).is_ok() {})?;
     let (mut view, mut reading) = (View::default(), None);
-    while !must_end.load(Ordering::Relaxed) {
-        let mut has_changed = event::poll(KEY_TIMEOUT)?;
-        if has_changed
-            && let Event::Key(key) = event::read()?
-            && !take_key(key, &mut view)
-        {
-            break;
+    while !must_end.load(Ordering::Relaxed) && io::stdin().is_terminal() {
+        match inputs.recv_timeout(SIGNAL_CHECK_PERIOD) {
+            Err(_) => continue,
+            Ok(Input::Reading(newer)) => reading = Some(newer),
+            Ok(Input::Event(event)) => {
+                if matches!(event?, Event::Key(key) if !take_key(key, &mut view)) {
+                    break;
+                }
+            }
         }
-        if let Ok(newer) = readings.try_recv() {
-            (reading, has_changed) = (Some(newer), true);
-        }
-        if let Some(reading) = reading.as_ref().filter(|_| has_changed) {
+        if let Some(reading) = &reading {
             draw(reading, &mut view)?;
         }
     }

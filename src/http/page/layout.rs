@@ -21,7 +21,7 @@ pub fn page(report: &Report, title: &str, content: Markup) -> String {
                 header {
                     a.home href="./" { "shm_exporter " small { (report.version) " on " (report.host) } }
                     nav {
-                        @for path in ["metrics", "sd", "api/targets"] { a href=(path) { "/" (path) } }
+                        @for path in ["metrics", "sd", "api/targets", "-/healthy", "-/ready"] { a href=(path) { "/" (path) } }
                     }
                 }
                 p #offline role="alert" hidden { "The exporter does not answer, so this page is out of date." }

@@ -1,5 +1,7 @@
 //! The plots and findings of PHP-FPM.
 
+use std::collections::HashMap;
+
 use super::families::*;
 use crate::model::{Family, Finding, Overview, Plot, Quantity, TargetSnapshot, format_age};
 use crate::source::server::STUCK_REQUEST_SECONDS;
@@ -35,17 +37,25 @@ pub static OVERVIEW: Overview = Overview {
 };
 
 fn check(target: &TargetSnapshot, findings: &mut Vec<Finding>) {
+    let by_pool = |family: &Family| {
+        HashMap::<_, _>::from_iter(
+            target
+                .numbers(family.name())
+                .map(|it| (it.0.get("pool"), it.1)),
+        )
+    };
+    let (active, oldest) = (by_pool(&ACTIVE), by_pool(&OLDEST_REQUEST));
     for (labels, limit) in target.numbers(MAX_CHILDREN.name()) {
         let pool = labels.get("pool").unwrap_or_default();
-        let of_pool = |family: &Family| target.sum_where(family.name(), "pool", |it| it == pool);
-        if of_pool(&ACTIVE) >= Some(limit) {
+        let of_pool = |values: &HashMap<_, f64>| values.get(&labels.get("pool")).copied();
+        if of_pool(&active) >= Some(limit) {
             findings.push(Finding::critical(
                 "pool saturated",
                 format!("All {limit} workers of the pool {pool} are busy."),
                 "If requests are old, find what they wait for (request_slowlog_timeout). If not, and memory allows, raise pm.max_children.",
             ));
         }
-        if let Some(age) = of_pool(&OLDEST_REQUEST).filter(|&it| it > STUCK_REQUEST_SECONDS) {
+        if let Some(age) = of_pool(&oldest).filter(|&it| it > STUCK_REQUEST_SECONDS) {
             let text = format!(
                 "A request in the pool {pool} has run for {}.",
                 format_age(age)

@@ -3,6 +3,8 @@
 use super::families::*;
 use crate::model::{Finding, Overview, Plot, PlotLines, Quantity, TargetSnapshot, fullness_above};
 
+const ALL_THREADS: &str = "all threads";
+
 pub static OVERVIEW: Overview = Overview {
     plots: &[
         Plot {
@@ -34,14 +36,16 @@ fn cpu(target: &TargetSnapshot, lines: &mut PlotLines) {
     let Some(total) = target.sum(CPU.name()) else {
         return;
     };
-    lines.rate("all threads", Some(total));
+    lines.rate(ALL_THREADS, Some(total));
     let of_groups = target.sum(THREAD_CPU.name());
     for (labels, seconds) in target.numbers(THREAD_CPU.name()) {
         let group = labels.get("group").or_else(|| labels.get("exported_group"));
-        lines.ratio(
-            group.unwrap_or_default().into_owned(),
-            Some(seconds).zip(of_groups),
-        );
+        let mut name = group.unwrap_or_default().into_owned();
+        // A thread can have any name, also that of a line with another meaning.
+        if [ALL_THREADS, PlotLines::LIMIT].contains(&&*name) {
+            name += " (a group)";
+        }
+        lines.ratio(name, Some(seconds).zip(of_groups));
     }
 }
 

@@ -7,8 +7,8 @@ use serde_json::Value as Json;
 
 use super::file_name::{Class, FileName, Mode};
 use crate::model::{
-    Kind, MAX_LABELS, keyed_hash, label, names, published_labels, rename_to_exported,
-    render_labels, utf8_label_names,
+    Kind, MAX_LABELS, Utf8Label, keyed_hash, label, names, published_labels, rename_to_exported,
+    render_labels,
 };
 
 /// The label for a worker's ID. The library calls it `pid`, which is one of our identity labels.
@@ -35,7 +35,7 @@ pub struct Metric {
     /// For a counter of Ruby's, what its declared name has after `name`. There `x` and `x_total` are two metrics.
     pub ruby_ending: Option<&'static str>,
     pub help: String,
-    pub utf8_label_names: Vec<String>,
+    pub utf8_labels: Vec<Utf8Label>,
     /// The text that its keys begin with, by which they can be told without being parsed.
     pub prefix: Box<[u8]>,
 }
@@ -122,7 +122,7 @@ impl Key {
         }
         pairs.sort();
         let pairs = pairs.iter().map(|(name, value)| (&**name, &**value));
-        let utf8_label_names = utf8_label_names(pairs.clone().map(|it| it.0));
+        let utf8_labels = Utf8Label::among(pairs.clone().map(|it| it.0));
         let mut labels = published_labels(pairs, kind(file.class));
         if file.class == Class::Gauge(Mode::All) {
             // Ruby appends `-<number>` to tell apart the files of one worker.
@@ -166,7 +166,7 @@ impl Key {
                 name: family.into(),
                 class: file.class,
                 ruby_ending,
-                utf8_label_names,
+                utf8_labels,
                 help: names::legal_help(help.unwrap_or_default()),
                 prefix: prefix_of(text).into(),
             }),

@@ -109,7 +109,7 @@ impl Keys {
 }
 
 fn bytes_of(metric: &Metric) -> usize {
-    let of_labels: usize = metric.utf8_label_names.iter().map(|it| 48 + it.len()).sum();
+    let of_labels: usize = metric.utf8_labels.iter().map(|it| it.heap_bytes()).sum();
     size_of::<Metric>()
         + 128
         + of_labels

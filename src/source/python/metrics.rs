@@ -151,7 +151,7 @@ pub fn schema(keys: &Keys, guard: &mut AllocationGuard) -> Result<(Schema, Colum
                 let Some(mut definition) = define(&family, class, &bounds) else {
                     continue;
                 };
-                definition.utf8_label_names = keys[0].metric.utf8_label_names.as_slice().into();
+                definition.utf8_labels = keys[0].metric.utf8_labels.as_slice().into();
                 guard.allow(definition.heap_bytes())?;
                 definitions.insert(variant.clone(), list.add_definition(definition));
             }

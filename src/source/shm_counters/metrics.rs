@@ -10,8 +10,7 @@ use super::layout::{self, FamilyRecord, Records, Type};
 use crate::memory::{AllocationGuard, ByteOrder, Cell, Primitive};
 use crate::model::{
     Computation, CounterId, Definition, Distribution, Family, Kind, LabelText, Labels, Problem,
-    ReaderInfo, Reason, Scale, formula, keyed_hasher, label, render_published_labels,
-    utf8_label_names,
+    ReaderInfo, Reason, Scale, Utf8Label, formula, keyed_hasher, label, render_published_labels,
 };
 use crate::source::region_format::Layout;
 use crate::source::windows_counter::WindowsCounter;
@@ -46,8 +45,7 @@ pub fn layout(
             Entry::Vacant(place) => {
                 let mut definition = define(record, base.is_some());
                 definition.is_spare = is_spare;
-                definition.utf8_label_names =
-                    utf8_label_names(series.labels().map(|it| it.0)).into();
+                definition.utf8_labels = Utf8Label::among(series.labels().map(|it| it.0)).into();
                 if lists_raw_counters && matches!(record.kind, Type::Windows(_)) {
                     definition.set_raw(super::inventory::name(record), &[CounterId(0)]);
                 }

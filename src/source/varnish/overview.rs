@@ -1,5 +1,7 @@
 //! The plots and findings of Varnish. Most of its families are named after its own description of them.
 
+use std::collections::HashSet;
+
 use super::families::*;
 use crate::model::{Finding, Overview, Plot, Quantity, TargetSnapshot};
 
@@ -37,16 +39,15 @@ fn check(target: &TargetSnapshot, findings: &mut Vec<Finding>) {
         ));
     }
     // Some versions give 0 for a backend that has no probe, so it must have passed one before.
-    let has_passed = |labels| {
+    let have_passed = HashSet::<_>::from_iter(
         target
             .numbers(BACKEND_SEEN_UP.name())
-            .any(|it| it == (labels, 1.0))
-    };
+            .filter(|it| it.1 == 1.0)
+            .map(|it| it.0),
+    );
     let mut sick = target
         .numbers(BACKEND_UP.name())
-        .filter(|it| it.1 == 0.0)
-        .take(100)
-        .filter(|it| has_passed(it.0));
+        .filter(|it| it.1 == 0.0 && have_passed.contains(&it.0));
     if let Some((labels, _)) = sick.next() {
         let (name, others) = (labels.get("backend").unwrap_or_default(), sick.count());
         let others = if others > 0 {

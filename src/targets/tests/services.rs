@@ -184,3 +184,21 @@ fn a_flood_of_jobs_is_bounded_and_does_not_push_out_a_service_that_died() {
         (256, "job0 starts=1 signal=1")
     );
 }
+
+#[test]
+fn processes_that_are_killed_together_have_died_and_only_a_replacement_is_a_restart() {
+    let mut fixture = Fixture::new("");
+    let replicas = [1, 2, 3].map(|pid| (pid, fixture.start(pid, "shop")));
+    advance(100.0);
+    for (pid, process) in replicas {
+        fixture.end(pid, process, KILLED);
+    }
+    let ended = fixture.collector.assess(None).ended.remove(0);
+    assert_eq!((&*ended.findings[0].kind, ended.restarts), ("died", 0));
+    let _replacement = fixture.start(4, "shop");
+    let target = fixture.collector.assess(None).targets.remove(0);
+    assert_eq!(
+        (&*target.condition.findings[0].kind, target.restarts),
+        ("crashed", Some(1))
+    );
+}

@@ -150,9 +150,19 @@ impl Daemon {
         self.scrape().target("pid", pid)
     }
 
+    /// The first scrape that has the process, whatever it says.
+    #[track_caller]
+    pub fn first_scrape_of(&self, pid: u32) -> Scrape {
+        eventually("the process is served", || self.process(pid))
+    }
+
+    /// On a busy machine the first read of a process's memory can outlast a scrape, which then says `timeout`.
     #[track_caller]
     pub fn await_process(&self, pid: u32) -> Scrape {
-        eventually("the process is served", || self.process(pid))
+        eventually("the process is served", || {
+            self.process(pid)
+                .filter(|it| !it.reasons().contains(&"timeout"))
+        })
     }
 
     /// Waits until the process has these values, and returns all of its series then.
