@@ -43,7 +43,7 @@ fn the_readmes_jobs_give_each_process_an_instance_and_the_symptoms_have_valid_qu
     let mut named = BTreeSet::new();
     for row in rows {
         let cells = Vec::from_iter(row.split(" | "));
-        let query = cells[1].trim_matches('`').replace("\\|", "|");
+        let query = cells[1].trim_matches('`');
         assert_eq!(
             prometheus.query(&format!("vector(1) or ({query})")),
             Some(1.0),
