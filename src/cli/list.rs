@@ -5,17 +5,16 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use super::daemon_client::{DaemonReport, ask_for_report};
+use super::daemon_client::DaemonReport;
 use super::outcome::{Outcome, warn_of_unmatched};
+use super::view::{ViewOptions, own_view};
 use crate::config::Config;
-use crate::discovery::Discovery;
 use crate::export::report::{self, Explanation, TargetReport};
 use crate::history::NOT_MONITORED;
 use crate::http::ListenAddress;
 use crate::model::Problem;
 use crate::model::names::printable;
 use crate::procfs::{Procfs, own_pid_namespace};
-use crate::targets::Collector;
 
 #[derive(Args)]
 pub struct Options {
@@ -27,35 +26,23 @@ pub struct Options {
     #[arg(long)]
     json: bool,
 
-    /// Look at the processes itself, with its own rights and --config, even if a daemon runs
-    #[arg(long)]
-    scan: bool,
-
-    /// The address that the daemon was given, if any
-    #[arg(
-        long = "web.listen-address",
-        value_name = "ADDR",
-        conflicts_with = "scan"
-    )]
-    listen: Option<ListenAddress>,
+    #[command(flatten)]
+    view: ViewOptions,
 }
 
 pub fn run(options: &Options, config: &Config) -> Outcome {
-    let why_scan = match options.scan {
-        true => "of --scan".into(),
-        false => match ask_daemon(options, config) {
-            Ok((address, report)) => {
-                writeln!(
-                    io::stderr(),
-                    "This is what the daemon at {address} sees. With --scan, `list` looks for itself."
-                )?;
-                for warning in &report.warnings {
-                    writeln!(io::stderr(), "warning: {}", printable(warning))?;
-                }
-                return print(options, &report.targets, &report.ended, None);
+    let why_scan = match ask_daemon(options, config) {
+        Ok((address, report)) => {
+            writeln!(
+                io::stderr(),
+                "This is what the daemon at {address} sees. With --scan, `list` looks for itself."
+            )?;
+            for warning in &report.warnings {
+                writeln!(io::stderr(), "warning: {}", printable(warning))?;
             }
-            Err(why_not) => why_not,
-        },
+            return print(options, &report.targets, &report.ended, None);
+        }
+        Err(why_not) => why_not,
     };
     let uid = rustix::process::geteuid().as_raw();
     writeln!(
@@ -67,8 +54,7 @@ pub fn run(options: &Options, config: &Config) -> Outcome {
 
 /// The error says why `list` must look for itself.
 fn ask_daemon(options: &Options, config: &Config) -> Result<(ListenAddress, DaemonReport), String> {
-    let address = config.server.address(options.listen.clone())?;
-    let mut report = ask_for_report(&address)?;
+    let (address, mut report) = options.view.ask_daemon(config)?;
     if let Some(pid) = options.pid {
         if report.pid_namespace != own_pid_namespace() {
             return Err(format!("the daemon at {address} has other pids"));
@@ -85,10 +71,7 @@ fn ask_daemon(options: &Options, config: &Config) -> Result<(ListenAddress, Daem
 }
 
 fn scan(options: &Options, config: &Config) -> Outcome {
-    let mut sources = config.sources();
-    sources.options.no_device_access = true;
-    let mut discovery = Discovery::new(Procfs::default(), &config.discovery, &sources)?;
-    let collector = Collector::new(config.collect_config());
+    let (mut discovery, collector) = own_view(config)?;
     let mut changes = Vec::new();
     // Even one process takes a whole pass, since its slot depends on the others.
     let scan_stats = discovery.pass(&mut changes)?;

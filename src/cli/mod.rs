@@ -12,6 +12,7 @@ mod manual;
 mod outcome;
 mod serve;
 mod top;
+mod view;
 
 use std::io::{self, Write};
 use std::path::PathBuf;

@@ -41,13 +41,34 @@ impl ConfigError {
     pub(super) fn of_toml(path: &Path, text: &str, error: &toml::de::Error) -> Self {
         let offset = error.span().map_or(0, |span| span.start);
         let mut message = suggest(error.message()).unwrap_or_else(|| error.message().into());
-        if let Ok(document) = DeTable::parse(text)
-            && let Some(key) = key_of_value_at(document.get_ref(), offset)
-        {
-            message = format!("{key}: {}", in_plain_words(&key, &message));
+        match DeTable::parse(text) {
+            Ok(document) => {
+                if let Some(key) = key_of_value_at(document.get_ref(), offset) {
+                    message = format!("{key}: {}", in_plain_words(&key, &message));
+                }
+            }
+            Err(_) => message.extend(hint_at_pasted_character(text, offset)),
         }
         Self::at(path, text, offset, &message)
     }
+}
+
+/// Text from a web page or a word processor can have characters that look like TOML's, and are not.
+fn hint_at_pasted_character(text: &str, offset: usize) -> Option<&'static str> {
+    let start = text.get(..offset)?.rfind('\n').map_or(0, |it| it + 1);
+    text[start..]
+        .lines()
+        .next()?
+        .chars()
+        .find_map(|it| match it {
+            '\u{a0}' | '\u{202f}' => {
+                Some("; this line has a no-break space, so type its spaces again")
+            }
+            '“' | '”' | '‘' | '’' => {
+                Some("; this line has curly quotes, so type its quotes again")
+            }
+            _ => None,
+        })
 }
 
 /// Rewrites what serde says of a value that has the wrong type. It quotes the value, which may be a secret.

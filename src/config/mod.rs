@@ -404,6 +404,11 @@ mod tests {
                 "[hotspot]\nnames = 'dropwizard'",
                 ["hotspot.names", "`dropwizard`. Valid here"],
             ),
+            (
+                "[server]\nutf8_names =\u{a0}true",
+                ["a.toml:2:", "no-break space"],
+            ),
+            ("[hotspot]\nnames = “0.16”", ["a.toml:2:", "curly quotes"]),
             ("[target]", ["a.toml:1:1", "as in [[target]]"]),
             ("[server\n", ["a.toml:1:8", "`]`"]),
             (

@@ -113,8 +113,12 @@ fn a_real_collector_forwards_what_a_scrape_shows_over_both_protocols() {
                     );
                 }
             }
-            expected.sort();
-            found.sort();
+            // These are of the test's whole cgroup, which is not frozen, and any process in it may serve them.
+            let of_cgroup = ["shm_target_memory_", "shm_target_cpu_", "shm_target_oom_"];
+            for series in [&mut expected, &mut found] {
+                series.retain(|it| !of_cgroup.iter().any(|prefix| it.0.starts_with(prefix)));
+                series.sort();
+            }
             assert_eq!(found, expected);
         }
     }

@@ -7,12 +7,11 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use crate::cli::daemon_client::{DaemonReport, ask_for_report};
+use crate::cli::view::{ViewOptions, own_view};
 use crate::config::Config;
-use crate::discovery::Discovery;
 use crate::export::report;
 use crate::http::ListenAddress;
 use crate::model::Problem;
-use crate::procfs::Procfs;
 use crate::targets::Collector;
 
 const READ_TIMEOUT: Duration = Duration::from_secs(5);
@@ -36,17 +35,13 @@ pub struct Reading {
 }
 
 impl Feed {
-    /// Without an `address`, or a daemon that answers there, it looks for itself.
-    pub fn open(address: Option<ListenAddress>, config: &Config) -> Result<Self, Box<dyn Error>> {
-        let why = match address.map(|it| (ask_for_report(&it), it)) {
-            Some((Ok(_), address)) => return Ok(Self::Daemon(address)),
-            Some((Err(why), _)) => why,
-            None => "of --scan".into(),
+    pub fn open(options: &ViewOptions, config: &Config) -> Result<Self, Box<dyn Error>> {
+        let why = match options.ask_daemon(config) {
+            Ok((address, _)) => return Ok(Self::Daemon(address)),
+            Err(why) => why,
         };
-        let mut sources = config.sources();
-        sources.options.no_device_access = true;
-        let mut discovery = Discovery::new(Procfs::default(), &config.discovery, &sources)?;
-        let collector = Arc::new(Collector::new(config.collect_config()));
+        let (mut discovery, collector) = own_view(config)?;
+        let collector = Arc::new(collector);
         collector.keep_history();
         let mut changes = Vec::new();
         let no_targets_reason =

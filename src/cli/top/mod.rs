@@ -13,8 +13,8 @@ use clap::Args;
 use self::feed::Feed;
 use self::frame::View;
 use super::outcome::Outcome;
+use super::view::ViewOptions;
 use crate::config::Config;
-use crate::http::ListenAddress;
 
 #[derive(Args)]
 pub struct Options {
@@ -26,17 +26,8 @@ pub struct Options {
     #[arg(long, default_value = "2s", value_name = "TIME", value_parser = parse_interval)]
     interval: Duration,
 
-    /// Look at the processes itself, with its own rights and --config, even if a daemon runs
-    #[arg(long)]
-    scan: bool,
-
-    /// The address that the daemon was given, if any
-    #[arg(
-        long = "web.listen-address",
-        value_name = "ADDR",
-        conflicts_with = "scan"
-    )]
-    listen: Option<ListenAddress>,
+    #[command(flatten)]
+    view: ViewOptions,
 }
 
 fn parse_interval(text: &str) -> Result<Duration, &'static str> {
@@ -48,11 +39,7 @@ fn parse_interval(text: &str) -> Result<Duration, &'static str> {
 }
 
 pub fn run(options: &Options, config: &Config) -> Outcome {
-    let address = match options.scan {
-        true => None,
-        false => Some(config.server.address(options.listen.clone())?),
-    };
-    let feed = Feed::open(address, config)?;
+    let feed = Feed::open(&options.view, config)?;
     if !options.once && io::stdout().is_terminal() && io::stdin().is_terminal() {
         terminal::run(feed, options.interval)?;
         return Ok(ExitCode::SUCCESS);

@@ -6,6 +6,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::program::wait_or_kill;
 use super::{eventually, scratch};
 
 const OPTIONS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
@@ -126,6 +127,6 @@ impl Drop for Browser {
     fn drop(&mut self) {
         // It ends, and takes its helpers with it, when its input does.
         drop(self.child.stdin.take());
-        drop(self.child.wait());
+        wait_or_kill(&mut self.child);
     }
 }

@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
@@ -231,9 +232,19 @@ impl Drop for Program {
             let pid = Pid::from_raw(self.pid as i32).unwrap();
             let _ = kill_process(pid, Signal::CONT);
             drop(self.child.stdin.take());
-            drop(self.child.wait());
+            wait_or_kill(&mut self.child);
         }
     }
+}
+
+/// A program can hang while it ends, as Celery does on an early signal. That must not hang the tests.
+pub(super) fn wait_or_kill(child: &mut Child) {
+    let deadline = Instant::now() + Duration::from_secs(30);
+    while matches!(child.try_wait(), Ok(None)) && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    drop(child.kill());
+    drop(child.wait());
 }
 
 /// Returns once every thread of the process has stopped.
@@ -269,7 +280,7 @@ impl Background {
 
     pub fn terminate(mut self) {
         self.signal(Signal::TERM);
-        self.0.wait().unwrap();
+        wait_or_kill(&mut self.0);
     }
 }
 
