@@ -4,6 +4,7 @@ import os
 import shutil
 import unittest
 from pathlib import Path
+from unittest import mock
 
 from common import DEPLOY, released, run, scrape, scratch
 
@@ -44,7 +45,7 @@ class ContainerTest(unittest.TestCase):
             '[containers]\ndefault_ulimits = []\n[engine]\nruntime = "runc"\n'
             'events_logger = "none"\ncgroup_manager = "cgroupfs"\n'
         )
-        os.environ["CONTAINERS_CONF"] = str(settings)
+        self.enterContext(mock.patch.dict(os.environ, CONTAINERS_CONF=str(settings)))
         root = self.directory / "skeleton"
         (root / "tmp").mkdir(parents=True)
         (root / "tmp").chmod(0o1777)
