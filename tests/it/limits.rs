@@ -356,10 +356,21 @@ fn a_reused_pid_inherits_nothing() {
     });
 }
 
+#[derive(Debug)]
+struct ResourceUsage {
+    descriptors: usize,
+    threads: usize,
+    /// Without the threads' stacks.
+    mappings: usize,
+    heap_kib: usize,
+}
+
 #[test]
 #[ignore = "slow"]
 fn after_ten_thousand_processes_all_is_back_where_it_began() {
     const BATCH: usize = 100;
+    /// A stack, a signal stack, and a guard page for each.
+    const MAPPINGS_PER_THREAD: usize = 4;
     alone(|| {
         let daemon = Daemon::start();
         let herd = Herd::new();
@@ -389,23 +400,27 @@ fn after_ten_thousand_processes_all_is_back_where_it_began() {
             // One may be caught in the middle of a pass.
             let descriptors = (0..10)
                 .map(|_| daemon.scrape().value("shm_exporter_open_fds") as usize)
-                .min();
-            (
+                .min()
+                .unwrap();
+            let threads = daemon.kernel_count("status", "Threads");
+            ResourceUsage {
                 descriptors,
-                read("maps").lines().count(),
-                daemon.kernel_count("status", "RssAnon"),
-            )
+                threads,
+                mappings: read("maps").lines().count() - MAPPINGS_PER_THREAD * threads,
+                heap_kib: daemon.kernel_count("status", "RssAnon"),
+            }
         };
         // The allocator's caches pin a few pages, and more as they fill up during the first few thousand.
         let (first, before) = (churn(2), churn(5_000 / BATCH));
         let after = churn(10_000 / BATCH);
         println!("{first:?} {before:?} {after:?}");
-        assert!(
-            after.0 == first.0 && after.1 <= first.1 + 2,
-            "{first:?} {after:?}"
-        );
-        assert!(after.2 < first.2 + 2048, "{first:?} {after:?}");
+        assert_eq!(after.descriptors, first.descriptors);
+        assert!(after.mappings <= first.mappings + 2);
+        // The pools start a thread when two calls happen to overlap, and keep it. A leak of one for
+        // each batch would be far more than this.
+        assert!(after.threads <= first.threads + 4);
+        assert!(after.heap_kib < first.heap_kib + 2048);
         // One leaked allocation for each process would be more than this.
-        assert!(after.2 < before.2 + 300, "{before:?} {after:?}");
+        assert!(after.heap_kib < before.heap_kib + 300);
     });
 }
