@@ -371,6 +371,8 @@ fn after_ten_thousand_processes_all_is_back_where_it_began() {
     const BATCH: usize = 100;
     /// A stack, a signal stack, and a guard page for each.
     const MAPPINGS_PER_THREAD: usize = 4;
+    /// When full, glibc's cache for one thread holds 7 chunks of each of 64 sizes, up to 1 KiB.
+    const CACHE_KIB_PER_THREAD: usize = 240;
     alone(|| {
         let daemon = Daemon::start();
         let herd = Herd::new();
@@ -420,7 +422,9 @@ fn after_ten_thousand_processes_all_is_back_where_it_began() {
         // each batch would be far more than this.
         assert!(after.threads <= first.threads + 4);
         assert!(after.heap_kib < first.heap_kib + 2048);
-        // One leaked allocation for each process would be more than this.
-        assert!(after.heap_kib < before.heap_kib + 300);
+        // A thread that started late is still filling its cache. Apart from that, one leaked
+        // allocation for each process would be more than this.
+        let new_caches = CACHE_KIB_PER_THREAD * after.threads.saturating_sub(first.threads);
+        assert!(after.heap_kib < before.heap_kib + new_caches + 300);
     });
 }
