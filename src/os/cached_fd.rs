@@ -25,6 +25,14 @@ impl<F> CachedFd<F> {
     pub fn within_budget(self) -> Option<Self> {
         (KEPT.load(Relaxed) <= *BUDGET).then_some(self)
     }
+
+    /// For a file that saves less time than the others, and so is the first to be closed. Returns `known`
+    /// or else a new one, but only while an eighth of the budget is free.
+    pub fn while_plentiful(known: Option<Self>, open: impl FnOnce() -> Option<F>) -> Option<Self> {
+        let needed = KEPT.load(Relaxed) + usize::from(known.is_none());
+        let has_room = needed <= *BUDGET / 8 * 7;
+        has_room.then(|| known.or_else(|| open().map(Self::new)))?
+    }
 }
 
 impl<F> Deref for CachedFd<F> {

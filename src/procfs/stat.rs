@@ -48,7 +48,7 @@ impl Stat {
     pub(super) fn parse(line: &[u8]) -> Option<Self> {
         // The command may itself hold spaces and parentheses.
         let open = line.iter().position(|&byte| byte == b'(')?;
-        let close = line.iter().rposition(|&byte| byte == b')')?;
+        let close = memchr::memrchr(b')', line)?;
         let rest = std::str::from_utf8(line.get(close + 1..)?).ok()?;
         let mut fields = [""; 32];
         let mut texts = rest.split_ascii_whitespace();

@@ -2,11 +2,12 @@
 
 use std::fs::File;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use rlimit::Resource;
-use rustix::fs::{AtFlags, Dir};
+use rustix::fs::{AtFlags, Dir, OFlags};
 
 use super::{Process, Program, Stat, is_gone};
 use crate::os::CachedFd;
@@ -27,6 +28,8 @@ pub struct Usage {
 pub struct UsageMeter {
     pub program: Arc<Program>,
     stat: Option<CachedFd<File>>,
+    /// The process's `fd` directory, which is kept open to save looking it up.
+    descriptors: Option<CachedFd<OwnedFd>>,
     /// Whether to ask the kernel for the limits directly. One refusal ends that, since security
     /// modules log each.
     may_ask: bool,
@@ -37,6 +40,7 @@ impl UsageMeter {
         Self {
             program,
             stat: None,
+            descriptors: None,
             may_ask: true,
         }
     }
@@ -54,7 +58,7 @@ impl UsageMeter {
             cpu_seconds: stat.cpu_millis() as f64 / 1000.0,
             resident_bytes: stat.resident_bytes(),
             virtual_bytes: stat.virtual_bytes,
-            open_descriptors: self.open_descriptors(),
+            open_descriptors: self.open_descriptors(&stat),
             max_descriptors,
             start_seconds: self.program.start_time(),
             stat,
@@ -70,11 +74,23 @@ impl UsageMeter {
         stat
     }
 
-    fn open_descriptors(&self) -> Option<u64> {
-        let process = &self.program.process;
+    fn open_descriptors(&mut self, stat: &Stat) -> Option<u64> {
+        let (process, known) = (&self.program.process, self.descriptors.take());
+        // Without a main thread the directory is that of another thread, which may end too.
+        if !stat.has_lost_main_thread() {
+            let open = || process.open_with("fd", OFlags::PATH).ok();
+            self.descriptors = CachedFd::while_plentiful(known, open);
+        }
+        let directory = match &self.descriptors {
+            Some(directory) => rustix::fs::fstat(&**directory),
+            None => rustix::fs::statat(
+                &process.directory,
+                &*process.path_of("fd"),
+                AtFlags::empty(),
+            ),
+        };
+        let directory = directory.ok()?;
         // From Linux 6.2 the directory's size is the count.
-        let path = process.path_of("fd");
-        let directory = rustix::fs::statat(&process.directory, &*path, AtFlags::empty()).ok()?;
         if directory.st_size > 0 {
             return u64::try_from(directory.st_size).ok();
         }
