@@ -44,6 +44,8 @@ struct PollSet<T> {
     /// The timer stops while there is nothing to visit, so that no tick counts as missed.
     timer: Option<Timer>,
     counts: TickCounts,
+    /// When to drop the members that have died.
+    next_sweep: Instant,
 }
 
 struct Member<T> {
@@ -129,6 +131,7 @@ impl<T> PollSet<T> {
             members: Vec::new(),
             timer: None,
             counts: TickCounts::default(),
+            next_sweep: Instant::now(),
         }
     }
 
@@ -161,12 +164,9 @@ impl<T> PollSet<T> {
     ) -> bool {
         let now = Instant::now();
         let tick = self.timer.as_mut().and_then(|it| it.tick(now));
-        if tick.is_some()
-            || self
-                .timer
-                .as_ref()
-                .is_some_and(|it| it.period > LONGEST_SLEEP)
-        {
+        // This costs a cache miss for each member, as much as the rest of a tick.
+        if now >= self.next_sweep {
+            self.next_sweep = now + LONGEST_SLEEP / 2;
             self.members
                 .retain(|member| member.shared.strong_count() > 0);
         }
