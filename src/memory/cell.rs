@@ -3,7 +3,7 @@
 use super::Memory;
 use crate::model::Number;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ByteOrder {
     Little,
     Big,
@@ -25,7 +25,7 @@ impl ByteOrder {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Primitive {
     Bool,
     I8,
@@ -58,7 +58,7 @@ pub struct Cell {
 }
 
 /// A [`Cell`] in half the space, for a reader that keeps one for each series.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Hash)]
 pub struct PackedCell(u32, Primitive, ByteOrder);
 
 impl From<Cell> for PackedCell {

@@ -1,7 +1,13 @@
 //! Checks that a region still has the layout that was parsed, so that a read can be trusted.
 
+use std::hash::Hasher;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
+
+use rustc_hash::FxHasher;
+
+use crate::model::{Interner, keyed_hash};
 
 /// A region's bytes, either mapped or copied. A load outside them gives `None`.
 pub trait Memory {
@@ -19,23 +25,35 @@ impl Memory for [u8] {
 ///
 /// Truncating and regrowing a file raises no fault and leaves zeros, so a read only counts if these
 /// words are unchanged both before and after it.
-#[derive(Clone, Debug, Default)]
-pub struct LayoutCheck(Vec<(u32, [u8; 4])>);
+#[derive(Clone, Default)]
+pub struct LayoutCheck {
+    offsets: Arc<Vec<u32>>,
+    /// A hash of the words. A writer that forges it can spoil only its own values.
+    digest: FxHasher,
+}
+
+static OFFSETS: Interner<Vec<u32>> = Interner::new();
 
 impl LayoutCheck {
     /// Remembers the whole, aligned words of `range` in the copy that was parsed.
     pub fn mark(&mut self, copy: &[u8], range: Range<usize>) {
         let starts = (range.start.next_multiple_of(4)..range.end.saturating_sub(3)).step_by(4);
-        let words = starts.map_while(|at| Some((u32::try_from(at).ok()?, copy.load(at)?)));
-        self.0.extend(words);
+        let offsets = Arc::make_mut(&mut self.offsets);
+        for (at, word) in starts.map_while(|at| Some((u32::try_from(at).ok()?, copy.load(at)?))) {
+            offsets.push(at);
+            self.digest.write_u32(u32::from_ne_bytes(word));
+        }
     }
 
     pub fn heap_bytes(&self) -> usize {
-        size_of_val(&*self.0)
+        size_of_val(&**self.offsets)
     }
 
-    pub fn shrink_to_fit(&mut self) {
-        self.0.shrink_to_fit();
+    /// Shares the offsets with the other regions that have the same layout.
+    pub fn intern(mut self) -> Self {
+        Arc::make_mut(&mut self.offsets).shrink_to_fit();
+        self.offsets = OFFSETS.intern(keyed_hash(&self.offsets), self.offsets);
+        self
     }
 
     /// Runs `read`, and returns whether the words were unchanged both before and after it.
@@ -50,7 +68,33 @@ impl LayoutCheck {
     }
 
     pub fn hold<M: Memory + ?Sized>(&self, memory: &M) -> bool {
-        let holds = |&(at, word): &(u32, _)| memory.load(at as usize) == Some(word);
-        self.0.iter().all(holds)
+        let mut digest = FxHasher::default();
+        for &at in self.offsets.iter() {
+            match memory.load(at as usize) {
+                Some(word) => digest.write_u32(u32::from_ne_bytes(word)),
+                None => return false,
+            }
+        }
+        digest.finish() == self.digest.finish()
+    }
+}
+
+#[test]
+fn a_check_holds_until_a_marked_word_changes_although_its_offsets_are_shared() {
+    let check_of = |copy: &[u8]| {
+        let mut check = LayoutCheck::default();
+        check.mark(copy, 0..8);
+        check.mark(copy, 15..24);
+        check.intern()
+    };
+    let (copy, other) = (Vec::from_iter(0..32), [7; 32]);
+    let (check, of_other) = (check_of(&copy), check_of(&other));
+    assert!(Arc::ptr_eq(&check.offsets, &of_other.offsets));
+    assert!(of_other.hold(&other[..]) && !of_other.hold(&*copy));
+    assert!(!check.hold(&copy[..23]) && !check.hold(&[0; 32][..]));
+    for bit in 0..256 {
+        let mut changed = copy.clone();
+        changed[bit / 8] ^= 1 << (bit % 8);
+        assert_eq!(check.hold(&*changed), matches!(bit / 8, 8..16 | 24..));
     }
 }

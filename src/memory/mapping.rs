@@ -75,6 +75,7 @@ impl Mapping {
 }
 
 impl Memory for Mapping {
+    #[inline(always)]
     fn load<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
         let whole = cfg!(target_pointer_width = "64") && offset.is_multiple_of(8);
         match N {

@@ -4,10 +4,11 @@
 
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::{HEAD_LENGTH, Inventory, ReaderOptions, Region};
 use crate::memory::{AllocationGuard, Cell, LayoutCheck, Memory, PackedCell};
-use crate::model::{CounterId, Problem, Row, Schema};
+use crate::model::{CounterId, Interner, Problem, Row, Schema, keyed_hash};
 use crate::os::clock::monotonic_seconds;
 use crate::os::{ForeignFile, OpenError};
 
@@ -76,13 +77,21 @@ pub struct Layout {
 }
 
 /// Where each raw counter lies.
-#[derive(Default)]
+#[derive(Clone, Default, Hash)]
 pub struct Cells {
     pub numbers: Vec<PackedCell>,
     texts: Vec<Range<usize>>,
 }
 
+static CELLS: Interner<Cells> = Interner::new();
+
 impl Cells {
+    /// Returns the equal cells of another region, or else these.
+    pub fn intern(mut self) -> Arc<Self> {
+        self.numbers.shrink_to_fit();
+        CELLS.intern(keyed_hash(&self), Arc::new(self))
+    }
+
     pub fn number(&mut self, cell: Cell) -> CounterId {
         self.numbers.push(cell.into());
         CounterId(self.numbers.len() - 1)

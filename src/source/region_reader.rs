@@ -53,7 +53,7 @@ struct RegionReader<F> {
 struct Parsed {
     /// Whether a record was half written.
     is_unfinished: bool,
-    cells: Cells,
+    cells: Arc<Cells>,
     layout_check: LayoutCheck,
     freshness: LayoutCheck,
     growth_marks: Vec<usize>,
@@ -70,14 +70,12 @@ impl<F: RegionFormat> RegionReader<F> {
             .format
             .parse(&copy, &self.region, &self.options, guard)?;
         layout.schema.problems.truncate(MAX_PROBLEMS);
-        layout.cells.numbers.shrink_to_fit();
-        layout.layout_check.shrink_to_fit();
         let mut problems = layout.schema.problems.iter();
         self.parsed = Some(Parsed {
             is_unfinished: problems.any(|it| it.reason == Reason::NotReady),
-            cells: layout.cells,
-            layout_check: layout.layout_check,
-            freshness: layout.freshness,
+            cells: layout.cells.intern(),
+            layout_check: layout.layout_check.intern(),
+            freshness: layout.freshness.intern(),
             growth_marks: layout.growth_marks,
             extent: copy.len(),
             mapping: match self.region.writer {
@@ -175,8 +173,9 @@ impl<F: RegionFormat> Reader for RegionReader<F> {
         let is_direct = self.blocking().is_none();
         if let Some(Parsed { cells, .. }) = self.parsed.as_mut().filter(|_| is_direct) {
             let mut is_kept = is_kept.iter();
-            cells.numbers.retain(|_| is_kept.next() != Some(&false));
-            cells.numbers.shrink_to_fit();
+            let mut kept = Arc::unwrap_or_clone(std::mem::take(cells));
+            kept.numbers.retain(|_| is_kept.next() != Some(&false));
+            *cells = kept.intern();
         }
         is_direct
     }
