@@ -39,7 +39,7 @@ fn read(
         )),
         state: State::Up,
         problems: Arc::default(),
-        sections: vec![Section::of_samples(samples)],
+        sections: smallvec::smallvec![Section::of_samples(samples)],
         time,
         read_time: Duration::ZERO,
         memory_bytes: 0,

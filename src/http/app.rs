@@ -13,7 +13,7 @@ use tokio::sync::watch;
 use super::answers::Answers;
 use super::coalescing::Coalescer;
 use super::connection::Disconnect;
-use crate::export::prometheus::{Chunks, SamplesByFamily};
+use crate::export::prometheus::{Chunks, IndexCache, SamplesByFamily};
 use crate::os::panics;
 use crate::targets::{Collector, SelfMetrics};
 
@@ -33,6 +33,8 @@ pub struct App {
     pub collector: Arc<Collector>,
     pub self_metrics: Arc<SelfMetrics>,
     pub scrapes: Coalescer<ScrapeRequest, Option<Arc<SamplesByFamily>>>,
+    /// For scrapes of all targets.
+    pub index_cache: IndexCache,
     answers: Answers,
     /// It turns true once the first pass of discovery is done.
     pub ready: watch::Receiver<bool>,
@@ -51,6 +53,7 @@ impl App {
             collector,
             self_metrics,
             scrapes: Coalescer::default(),
+            index_cache: IndexCache::default(),
             answers: Answers::default(),
             ready,
             turns: Mutex::default(),

@@ -43,7 +43,12 @@ pub async fn metrics(
                     .iter_mut()
                     .for_each(TargetSnapshot::use_utf8_names);
             }
-            Ok(snapshot.map(|it| Arc::new(SamplesByFamily::new(it))))
+            let max_bytes = app.collector.limits().memory_for_index();
+            let samples = snapshot.map(|it| match id {
+                None => SamplesByFamily::with_cache(it, &app.index_cache, max_bytes),
+                Some(_) => SamplesByFamily::new(it),
+            });
+            Ok(samples.map(Arc::new))
         })
     });
     let samples = scrape.await.inspect_err(|(_, message)| {

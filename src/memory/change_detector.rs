@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use smallvec::SmallVec;
+
 use super::Mapping;
 
 /// Tells whether any of a few words has changed, for a fraction of the cost of a read.
@@ -12,8 +14,8 @@ use super::Mapping;
 pub struct ChangeDetector {
     /// Each word's address, and its value when `set` was last called. The addresses are checked
     /// once and not on each load, so that the processor can overlap the cache misses of many
-    /// regions.
-    words: Box<[(usize, usize)]>,
+    /// regions. A JVM has four.
+    words: SmallVec<[(usize, usize); 4]>,
     is_set: bool,
     _mapping: Arc<Mapping>,
 }
@@ -27,7 +29,7 @@ impl ChangeDetector {
         words.sort_unstable();
         words.dedup();
         Self {
-            words: words.into(),
+            words: SmallVec::from_slice(&words),
             is_set: false,
             _mapping: mapping,
         }

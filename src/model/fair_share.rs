@@ -30,6 +30,11 @@ impl<const N: usize> Claim<N> {
             costs,
         }
     }
+
+    #[must_use]
+    pub fn with_costs(self, costs: [usize; N]) -> Self {
+        Self { costs, ..self }
+    }
 }
 
 /// The claims on `N` limits. Between equal claims, the lower key wins.

@@ -61,6 +61,11 @@ impl Limits {
         self.memory() / 12
     }
 
+    /// What the index of families may hold from one scrape to the next.
+    pub fn memory_for_index(&self) -> usize {
+        self.memory() / 128
+    }
+
     pub fn memory_for_connections(&self) -> usize {
         self.memory() / 20
     }

@@ -23,6 +23,7 @@ mod schema;
 mod section;
 mod semconv;
 mod series_list;
+mod series_table;
 mod snapshot;
 mod tables;
 mod target_info;
@@ -30,9 +31,12 @@ mod target_info;
 pub mod testing;
 mod utf8_label;
 mod value;
+mod values;
 
 pub use byte_size::ByteSize;
-pub use definition::{Computation, Definition, FormulaState, RawCounter, SumCountSpec, formula};
+pub use definition::{
+    Computation, Definition, Formula, FormulaState, RawCounter, SumCountSpec, formula,
+};
 pub use distribution::{Buckets, Distribution};
 pub use fair_share::{Claim, FairShare};
 pub(crate) use family::families;
@@ -54,11 +58,13 @@ pub use row::{CounterId, Number, Row};
 pub use sampling::{Activity, ESTIMATED, SumCount};
 pub use scale::Scale;
 pub use schema::{ReaderInfo, Schema};
-pub use section::{Sample, Section, SeriesTable, StoredValue, Values};
+pub use section::{Sample, Section};
 pub use semconv::{Attributes, Convention, Form, Instrument, SemconvMapping, Translation};
 pub use series_list::{ListedSeries, SeriesList, series_id};
-pub use snapshot::{Matches, MemoryUse, Snapshot, State, TargetSnapshot};
+pub use series_table::{Group, SeriesTable};
+pub use snapshot::{Matches, MemoryUse, Sections, Snapshot, State, TargetSnapshot};
 pub use tables::tables;
 pub use target_info::{Identity, IdentityLabel, Lookup, Placement, RuntimeName, TargetInfo};
 pub use utf8_label::Utf8Label;
 pub use value::Value;
+pub use values::{StoredValue, Values};

@@ -1,241 +1,27 @@
-//! How the series and values of a snapshot are stored.
-//!
-//! A [`SeriesTable`] holds what stays the same from read to read: families and rendered labels. It is
-//! immutable, and targets with equal series share one. Each read makes only a new [`Values`].
+//! A section is one reader's part of a snapshot: a table of series, and their values in one read.
 
 use std::borrow::Cow;
-use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Family, Interner, LabelText, Labels, Number, Value, keyed_hash, render_labels};
+use rustc_hash::FxHashMap;
 
-static TABLES: Interner<SeriesTable> = Interner::new();
+use super::{Family, Group, LabelText, Labels, Number, SeriesTable, StoredValue, Value, Values};
 
-/// The series of one reader as they are served, grouped by family.
-#[derive(Debug, Default)]
-pub struct SeriesTable {
-    pub groups: Vec<Group>,
-    /// For each series, the index of its value and where its labels end in `labels`.
-    entries: Vec<(u32, u32)>,
-    labels: String,
-    /// The same series with UTF-8 names, if those are offered and any series has one.
-    pub utf8: Option<Arc<SeriesTable>>,
-}
+/// Packing copies the values, which would only double the memory of a section with more than this.
+const MAX_PACKED_VALUES: usize = 1024;
 
-#[derive(Debug)]
-pub struct Group {
-    /// All series of one family share this allocation, across targets too.
-    pub family: Arc<Family>,
-    /// The positions of its series in the table.
-    pub series: Range<u32>,
-    /// Whether each series counts the estimated observations of the histogram that it points to.
-    pub counts_estimates: bool,
-}
-
-impl SeriesTable {
-    /// Series of one family that are added one after the other form a group. `value` is an index into `Values`.
-    pub fn push(
-        &mut self,
-        family: &Arc<Family>,
-        labels: LabelText<'_>,
-        value: usize,
-        counts_estimates: bool,
-    ) {
-        let position = self.entries.len() as u32;
-        match self.groups.last_mut() {
-            Some(group) if Arc::ptr_eq(&group.family, family) => group.series.end += 1,
-            _ => self.groups.push(Group {
-                family: Arc::clone(family),
-                series: position..position + 1,
-                counts_estimates,
-            }),
-        }
-        self.labels.push_str(labels.0);
-        self.entries.push((value as u32, self.labels.len() as u32));
-    }
-
-    /// Makes a table of a few series, whose values are in the same order.
-    pub fn of_series<'a>(
-        series: impl IntoIterator<Item = (&'a Arc<Family>, &'a Labels)>,
-    ) -> Arc<Self> {
-        let mut table = Self::default();
-        for (index, (family, labels)) in series.into_iter().enumerate() {
-            table.push(family, LabelText(&render_labels(labels)), index, false);
-        }
-        table.intern()
-    }
-
-    /// Returns an equal table that is in use already, or else this one.
-    pub fn intern(mut self) -> Arc<Self> {
-        self.groups.shrink_to_fit();
-        self.entries.shrink_to_fit();
-        self.labels.shrink_to_fit();
-        let group = |it: &Group| (Arc::as_ptr(&it.family), it.series.end);
-        let groups = Vec::from_iter(self.groups.iter().map(group));
-        TABLES.intern(
-            keyed_hash((
-                groups,
-                &self.entries,
-                &self.labels,
-                self.utf8.as_ref().map(Arc::as_ptr),
-            )),
-            Arc::new(self),
-        )
-    }
-
-    /// Where the value of the series at `position` is in `Values`.
-    pub fn value_index(&self, position: u32) -> usize {
-        self.entries[position as usize].0 as usize
-    }
-
-    /// The series' own labels, without those that identify the target.
-    #[inline]
-    pub fn labels(&self, position: u32) -> LabelText<'_> {
-        let end = |position: u32| self.entries[position as usize].1 as usize;
-        LabelText(&self.labels[position.checked_sub(1).map_or(0, end)..end(position)])
-    }
-
-    pub fn heap_bytes(&self) -> usize {
-        let of_utf8 = self.utf8.as_ref().map_or(0, |it| it.heap_bytes());
-        size_of_val(&*self.groups) + size_of_val(&*self.entries) + self.labels.len() + of_utf8
-    }
-}
-
-/// The values of one read. A plain number takes nine bytes.
-#[derive(Clone, Debug, Default)]
-pub struct Values {
-    kinds: Vec<SlotKind>,
-    slots: Vec<u64>,
-    /// Histograms and states.
-    others: Vec<Value>,
-    /// In order, the index and the Unix time of each total that began later than its target.
-    starts: Vec<(u32, f64)>,
-    /// When the daemon began to read these series, in Unix time.
-    attached: f64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum SlotKind {
-    Absent,
-    Int,
-    Float,
-    /// The slot holds an index into `others`.
-    Other,
-}
-
-/// A value in a form that fits in two registers.
-#[derive(Clone, Copy)]
-pub enum StoredValue<'a> {
-    Number(Number),
-    Other(&'a Value),
-}
-
-#[inline]
-fn slot_of(number: Option<Number>) -> (SlotKind, u64) {
-    match number {
-        None => (SlotKind::Absent, 0),
-        Some(Number::Int(value)) => (SlotKind::Int, value as u64),
-        Some(Number::Float(value)) => (SlotKind::Float, value.to_bits()),
-    }
-}
-
-impl Values {
-    pub fn new(capacity: usize, attached: f64) -> Self {
-        Self {
-            kinds: Vec::with_capacity(capacity),
-            slots: Vec::with_capacity(capacity),
-            attached,
-            ..Self::default()
-        }
-    }
-
-    pub fn absent(length: usize) -> Self {
-        Self {
-            kinds: vec![SlotKind::Absent; length],
-            slots: vec![0; length],
-            ..Self::default()
-        }
-    }
-
-    pub fn push(&mut self, value: Option<Value>) {
-        let (kind, slot) = self.store(value);
-        self.kinds.push(kind);
-        self.slots.push(slot);
-    }
-
-    #[inline]
-    pub fn push_number(&mut self, number: Option<Number>) {
-        let (kind, slot) = slot_of(number);
-        self.kinds.push(kind);
-        self.slots.push(slot);
-    }
-
-    /// Says that the total which was pushed last began at this Unix time, later than its target.
-    pub fn set_last_start(&mut self, start: f64) {
-        self.starts.push((self.slots.len() as u32 - 1, start));
-    }
-
-    fn store(&mut self, value: Option<Value>) -> (SlotKind, u64) {
-        match value {
-            None => slot_of(None),
-            Some(Value::Number(number)) => slot_of(Some(number)),
-            Some(other) => {
-                self.others.push(other);
-                (SlotKind::Other, self.others.len() as u64 - 1)
-            }
-        }
-    }
-
-    #[inline]
-    pub fn get(&self, index: usize) -> Option<Cow<'_, Value>> {
-        Some(match self.stored(index)? {
-            StoredValue::Number(number) => Cow::Owned(number.into()),
-            StoredValue::Other(value) => Cow::Borrowed(value),
-        })
-    }
-
-    #[inline]
-    pub fn stored(&self, index: usize) -> Option<StoredValue<'_>> {
-        let slot = self.slots[index];
-        match self.kinds[index] {
-            SlotKind::Absent => None,
-            SlotKind::Int => Some(StoredValue::Number(Number::Int(slot as i64))),
-            SlotKind::Float => Some(StoredValue::Number(Number::Float(f64::from_bits(slot)))),
-            SlotKind::Other => Some(StoredValue::Other(&self.others[slot as usize])),
-        }
-    }
-
-    pub fn remove(&mut self, index: usize) {
-        self.kinds[index] = SlotKind::Absent;
-    }
-
-    pub fn heap_bytes(&self) -> usize {
-        let of_histogram = |value: &Value| match value {
-            Value::Distribution(it) => it.heap_bytes(),
-            _ => 0,
-        };
-        let of_others =
-            size_of_val(&*self.others) + self.others.iter().map(of_histogram).sum::<usize>();
-        self.slots.len() * 9 + size_of_val(&*self.starts) + of_others
-    }
-}
-
-impl FromIterator<Option<Value>> for Values {
-    fn from_iter<I: IntoIterator<Item = Option<Value>>>(items: I) -> Self {
-        let items = items.into_iter();
-        let mut values = Self::new(items.size_hint().0, 0.0);
-        items.for_each(|it| values.push(it));
-        values
-    }
-}
-
-/// The series of one reader, with their values in one snapshot.
 #[derive(Clone, Debug)]
 pub struct Section {
     pub table: Arc<SeriesTable>,
-    pub values: Arc<Values>,
+    /// After `pack` it holds other sections' values too. Those of this one begin at `first_value`, and
+    /// lie `stride` apart.
+    values: Arc<Values>,
+    first_value: u16,
+    stride: u16,
     /// How many of its series have a value.
-    pub series_count: usize,
+    series_count: u32,
+    /// When the daemon began to read these series, in Unix time.
+    attached: f64,
 }
 
 /// One series that has a value.
@@ -246,12 +32,19 @@ pub struct Sample<'a> {
 
 impl Section {
     pub fn new(table: Arc<SeriesTable>, values: Values) -> Self {
-        let has_value = |it: &&(u32, u32)| values.kinds[it.0 as usize] != SlotKind::Absent;
         Self {
-            series_count: table.entries.iter().filter(has_value).count(),
+            series_count: table.value_indexes().filter(|&it| values.has(it)).count() as u32,
             table,
             values: Arc::new(values),
+            first_value: 0,
+            stride: 1,
+            attached: 0.0,
         }
+    }
+
+    #[must_use]
+    pub fn attached_at(self, attached: f64) -> Self {
+        Self { attached, ..self }
     }
 
     /// Makes a section of a few series.
@@ -263,40 +56,55 @@ impl Section {
         Self::new(table, samples.into_iter().map(|it| it.2).collect())
     }
 
+    /// Interleaves the values of small sections that are equally long, as those of one layout are. An encoder
+    /// goes family by family, and then finds the values of neighbouring targets in one cache line.
+    pub fn pack<'a>(sections: impl Iterator<Item = &'a mut Self>) {
+        let is_small = |it: &&mut Self| it.stride == 1 && it.values.len() <= MAX_PACKED_VALUES;
+        let mut sections = Vec::from_iter(sections.filter(is_small).take(u16::MAX.into()));
+        sections.sort_by_key(|it| it.values.len());
+        let alike = sections.chunk_by_mut(|a, b| a.values.len() == b.values.len());
+        for sections in alike.filter(|it| it.len() > 1) {
+            let mut parts = Vec::from_iter(sections.iter_mut().map(|it| &mut it.values));
+            let (values, stride) = (Arc::new(Values::interleave(&mut parts)), parts.len() as u16);
+            for (section, number) in sections.iter_mut().zip(0..stride) {
+                (section.first_value, section.stride) = (number, stride);
+                section.values = Arc::clone(&values);
+            }
+        }
+    }
+
+    pub fn series_count(&self) -> usize {
+        self.series_count as usize
+    }
+
     /// The value of the series at `position`, which is in `group`.
-    #[inline]
-    pub fn value(&self, group: &Group, position: u32) -> Option<Cow<'_, Value>> {
-        let value = self
-            .values
-            .get(self.table.entries[position as usize].0 as usize)?;
-        match &*value {
-            _ if !group.counts_estimates => Some(value),
-            Value::Distribution(it) => Some(Cow::Owned(i64::try_from(it.estimated).ok()?.into())),
+    #[inline(always)]
+    pub fn stored_value(&self, group: &Group, position: u32) -> Option<StoredValue<'_>> {
+        match self.values.get(self.value_index(position))? {
+            value if !group.counts_estimates => Some(value),
+            StoredValue::Other(Value::Distribution(it)) => Some(StoredValue::Number(Number::Int(
+                it.estimated.try_into().ok()?,
+            ))),
             _ => None,
         }
     }
 
-    /// Copies the values of `group` into `to`, from the index `start` on.
     #[inline]
-    pub fn copy_values(&self, group: &Group, to: &mut Values, start: usize) {
-        for (position, at) in group.series.clone().zip(start..) {
-            let index = self.table.entries[position as usize].0 as usize;
-            (to.kinds[at], to.slots[at]) = match self.values.kinds[index] {
-                kind if kind != SlotKind::Other && !group.counts_estimates => {
-                    (kind, self.values.slots[index])
-                }
-                _ => to.store(self.value(group, position).map(Cow::into_owned)),
-            };
-        }
+    pub fn value(&self, group: &Group, position: u32) -> Option<Cow<'_, Value>> {
+        self.stored_value(group, position).map(Cow::from)
     }
 
     /// When that total was zero, in Unix time, if that was later than its target's start.
     pub fn start(&self, group: &Group, position: u32) -> Option<f64> {
-        let (index, values) = (self.table.entries[position as usize].0, &self.values);
-        match values.starts.binary_search_by_key(&index, |it| it.0) {
-            Ok(found) => Some(values.starts[found].1),
-            Err(_) => group.counts_estimates.then_some(values.attached),
-        }
+        let of_estimates = group.counts_estimates.then_some(self.attached);
+        self.values
+            .start(self.value_index(position))
+            .or(of_estimates)
+    }
+
+    #[inline]
+    fn value_index(&self, position: u32) -> usize {
+        usize::from(self.first_value) + self.table.value_index(position) * usize::from(self.stride)
     }
 
     /// The samples of the family with this name.
@@ -326,5 +134,72 @@ impl Section {
 
     pub fn heap_bytes(&self) -> usize {
         self.table.heap_bytes() + self.values.heap_bytes()
+    }
+
+    /// The memory of these sections' values. What they share counts once.
+    pub fn bytes_of_values<'a>(sections: impl Iterator<Item = &'a Self>) -> usize {
+        let values = sections.map(|it| (Arc::as_ptr(&it.values), &it.values));
+        let distinct = FxHashMap::from_iter(values);
+        distinct.values().map(|it| it.heap_bytes()).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::model::{Buckets, Distribution, label};
+
+    /// A series' value, and when it began.
+    type Series = (Option<Value>, Option<f64>);
+
+    fn series() -> impl Strategy<Value = Series> {
+        let histogram =
+            |count| Distribution::counted(Buckets::trusted(&[]), vec![count], 1.5).into();
+        let value = prop_oneof![
+            any::<i64>().prop_map(Value::from),
+            (0.0..1e9).prop_map(|it: f64| Value::from(it)),
+            (0..99_u64).prop_map(histogram),
+        ];
+        (prop::option::of(value), prop::option::of(1.0..2e9))
+    }
+
+    fn section(series: &[Series]) -> Section {
+        let family = Arc::new(Family::gauge("a", "Help."));
+        let labels = Vec::from_iter((0..series.len()).map(|it| vec![label("n", it.to_string())]));
+        let mut values = Values::default();
+        for (value, start) in series {
+            values.push(value.clone());
+            start.iter().for_each(|&it| values.set_last_start(it));
+        }
+        let table = SeriesTable::of_series(labels.iter().map(|it| (&family, it)));
+        Section::new(table, values)
+    }
+
+    fn series_of(section: &Section) -> Vec<Series> {
+        let groups = section.table.groups.iter();
+        let all = groups.flat_map(|group| group.series.clone().map(move |at| (group, at)));
+        let value = |group, at| section.value(group, at).map(Cow::into_owned);
+        all.map(|(group, at)| (value(group, at), section.start(group, at)))
+            .collect()
+    }
+
+    proptest! {
+        #![proptest_config(crate::model::testing::seeded())]
+
+        #[test]
+        fn packing_changes_no_value_and_no_start(given in vec(vec(series(), 0..4), 0..20)) {
+            let mut sections = Vec::from_iter(given.iter().map(|it| section(it)));
+            let bytes = Section::bytes_of_values(sections.iter());
+            // A target's status is such a section, which its target keeps for the next read.
+            let kept = Vec::from_iter(sections.iter().step_by(3).cloned());
+            Section::pack(sections.iter_mut());
+            prop_assert_eq!(Section::bytes_of_values(sections.iter()), bytes);
+            Section::pack(sections.iter_mut());
+            prop_assert_eq!(&Vec::from_iter(sections.iter().map(series_of)), &given);
+            prop_assert!(kept.iter().map(series_of).eq(given.into_iter().step_by(3)));
+        }
     }
 }

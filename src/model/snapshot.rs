@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use smallvec::SmallVec;
+
 use super::{Identity, LabelText, Problem, Sample, Section, SemconvMapping, TargetInfo, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,12 +47,15 @@ impl State {
     }
 }
 
+/// A JVM has up to four: its status, its region, its memory and its process.
+pub type Sections = SmallVec<[Section; 4]>;
+
 #[derive(Debug)]
 pub struct TargetSnapshot {
     pub identity: Arc<Identity>,
     pub state: State,
     pub problems: Arc<[Problem]>,
-    pub sections: Vec<Section>,
+    pub sections: Sections,
     /// When the read ended, in Unix time, and how long it took.
     pub time: f64,
     pub read_time: Duration,
@@ -103,7 +108,7 @@ impl TargetSnapshot {
 
     /// How many of its series have a value.
     pub fn series_count(&self) -> usize {
-        self.sections.iter().map(|it| it.series_count).sum()
+        self.sections.iter().map(Section::series_count).sum()
     }
 
     /// The memory that it keeps in use if it outlives its target.

@@ -14,7 +14,7 @@ pub enum Value {
     },
     Distribution(Arc<Distribution>),
     /// An info series with a label that changes from read to read.
-    State(Box<Label>),
+    State(Arc<Label>),
 }
 
 impl Value {

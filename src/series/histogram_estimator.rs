@@ -3,6 +3,7 @@
 //! One new operation is observed exactly, and so are two if the region records the size of the
 //! latest. More than that share their sum evenly, and are counted as estimated.
 
+use std::hint::black_box;
 use std::sync::Arc;
 
 use super::counter::{Counter, Trend};
@@ -41,6 +42,12 @@ impl HistogramEstimator {
             total_offset: 0,
             waiting: None,
         }
+    }
+
+    /// Loads what `follow` needs into the processor's cache.
+    #[inline]
+    pub fn preload(&self) {
+        black_box((self.baseline, self.waiting, self.histogram.sum));
     }
 
     /// Whether another read could change the result even if the region stays the same.

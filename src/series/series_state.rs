@@ -9,10 +9,11 @@ use rustc_hash::FxHashMap;
 
 use super::compiled_schema::{CompiledSchema, SeriesConfig};
 use super::histogram_estimator::{EstimatorConfig, HistogramEstimator};
-use super::value_state::{ValueState, is_valid, is_valid_number};
+use super::value_state::{Invalid, ValueState, is_valid, is_valid_number, stateless_formula};
 use crate::memory::AllocationGuard;
 use crate::model::{
-    Computation, CounterId, Definition, Problem, Reason, Row, Schema, Value, Values,
+    Computation, CounterId, Definition, ListedSeries, Problem, Reason, Row, Schema, SeriesList,
+    Value, Values,
 };
 use crate::os::clock::unix_seconds;
 
@@ -20,6 +21,8 @@ use crate::os::clock::unix_seconds;
 pub struct Reading {
     /// One value for each series of the compiled schema.
     pub values: Values,
+    /// When the daemon began to read these series, in Unix time.
+    pub attached: f64,
     pub problems: Vec<Problem>,
     /// Whether a watched series needs another read even if nothing changes.
     pub wants_a_read: bool,
@@ -31,7 +34,7 @@ pub struct SeriesState {
     /// configuration has changed since.
     source: Option<Weak<Schema>>,
     compiled: Arc<CompiledSchema>,
-    /// One state for each series of `compiled`.
+    /// One state for each series of `compiled` that has no stateless formula.
     states: Vec<ValueState>,
     /// The memory of the states, and of the values that scrapes make from them.
     state_bytes: usize,
@@ -95,12 +98,12 @@ impl SeriesState {
             known.clear();
         }
         // Most series keep their position, and need no lookup.
-        let has_stayed = |index: usize| {
-            index < known.len().min(list.len()) && before.get(index).id == list.get(index).id
-        };
-        let stayed = (0..).take_while(|&index| has_stayed(index)).count();
-        let moved = FxHashMap::from_iter((stayed..known.len()).map(|it| (before.get(it).id, it)));
-        let states = list.iter().enumerate().map(|(index, series)| {
+        let old_ids = || with_state(before).take(known.len()).map(|it| it.id);
+        let pairs = old_ids().zip(with_state(list));
+        let stayed = pairs.take_while(|(old, new)| *old == new.id).count();
+        let moved = FxHashMap::from_iter(old_ids().zip(0_usize..).skip(stayed));
+        let mut states = Vec::with_capacity(with_state(list).count());
+        states.extend(with_state(list).enumerate().map(|(index, series)| {
             let old_index = if index < stayed {
                 Some(&index)
             } else {
@@ -124,8 +127,8 @@ impl SeriesState {
                 }
                 (state, None) => state.unwrap_or_default(),
             }
-        });
-        (self.states, self.state_bytes) = (states.collect(), state_bytes);
+        }));
+        (self.states, self.state_bytes) = (states, state_bytes);
         (self.compiled, self.source) = (Arc::new(compiled), Some(source));
         Ok(true)
     }
@@ -169,11 +172,9 @@ impl SeriesState {
     /// nothing changes.
     pub fn advance_watched(&mut self, row: &mut Row) -> bool {
         let mut wants_a_read = false;
-        for (state, (definition, first)) in self
-            .states
-            .iter_mut()
-            .zip(self.compiled.series.computations())
-        {
+        let computations = self.compiled.series.computations();
+        let computations = computations.filter(|it| stateless_formula(it.0).is_none());
+        for (state, (definition, first)) in self.states.iter_mut().zip(computations) {
             if !definition.watched.is_empty() {
                 row.first_counter = first;
                 drop(state.advance(definition, row));
@@ -184,40 +185,34 @@ impl SeriesState {
     }
 
     pub fn evaluate(&mut self, row: &mut Row) -> Reading {
-        let mut values = Values::new(self.states.len(), self.attached);
-        let (mut invalid, mut wants_a_read) = (None, false);
-        for (state, (definition, first)) in self
-            .states
-            .iter_mut()
-            .zip(self.compiled.series.computations())
-        {
+        // In this short loop the cache misses overlap. Below, each would be waited for in turn.
+        self.states.iter().take(64).for_each(ValueState::preload);
+        let mut values = Values::with_capacity(self.compiled.series.len());
+        let (mut invalid, mut wants_a_read, mut next_state) = (None, false, 0);
+        for (definition, first) in self.compiled.series.computations() {
             row.first_counter = first;
-            let is_valid = match state.advance(definition, row) {
-                // Nearly all values are numbers, which this keeps in registers.
-                Ok(Some(Value::Number(raw))) => {
-                    let number = definition.scale.of_number(raw);
-                    let is_valid = is_valid_number(number, definition);
-                    values.push_number(Some(number).filter(|_| is_valid));
+            let is_valid = match stateless_formula(definition) {
+                Some(formula) => store(&mut values, definition, formula(row)),
+                None => {
+                    let state = &mut self.states[next_state];
+                    next_state += 1;
+                    let is_valid = match state.advance(definition, row) {
+                        Ok(raw) => store(&mut values, definition, raw),
+                        Err(Invalid) => {
+                            values.push_number(None);
+                            false
+                        }
+                    };
+                    if let Some(start) = state.start(self.attached) {
+                        values.set_last_start(start);
+                    }
+                    wants_a_read |= !definition.watched.is_empty() && state.wants_a_read();
                     is_valid
-                }
-                Ok(Some(raw)) => {
-                    let value = definition.scale.apply(raw);
-                    let is_valid = is_valid(&value, definition);
-                    values.push(Some(value).filter(|_| is_valid));
-                    is_valid
-                }
-                absent => {
-                    values.push_number(None);
-                    absent.is_ok()
                 }
             };
             if !is_valid {
                 invalid = Some(&definition.family);
             }
-            if let Some(start) = state.start(self.attached) {
-                values.set_last_start(start);
-            }
-            wants_a_read |= !definition.watched.is_empty() && state.wants_a_read();
         }
         let problems = Vec::from_iter(invalid.map(|family| {
             Problem::new(
@@ -231,8 +226,39 @@ impl SeriesState {
         }));
         Reading {
             values,
+            attached: self.attached,
             problems,
             wants_a_read,
         }
     }
+}
+
+/// Scales a value and adds it to `values`. Returns false, and adds none, if its series cannot have it.
+#[inline(always)]
+fn store(values: &mut Values, definition: &Definition, raw: Option<Value>) -> bool {
+    match raw {
+        // Nearly all values are numbers, which this keeps in registers.
+        Some(Value::Number(raw)) => {
+            let number = definition.scale.of_number(raw);
+            let is_valid = is_valid_number(number, definition);
+            values.push_number(Some(number).filter(|_| is_valid));
+            is_valid
+        }
+        Some(raw) => {
+            let value = definition.scale.apply(raw);
+            let is_valid = is_valid(&value, definition);
+            values.push(Some(value).filter(|_| is_valid));
+            is_valid
+        }
+        None => {
+            values.push_number(None);
+            true
+        }
+    }
+}
+
+/// The series that have a state.
+fn with_state(list: &SeriesList) -> impl Iterator<Item = ListedSeries<'_>> {
+    list.iter()
+        .filter(|it| stateless_formula(&list.definitions[it.definition]).is_none())
 }

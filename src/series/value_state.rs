@@ -2,7 +2,7 @@
 
 use super::counter::{Counter, Trend};
 use super::histogram_estimator::HistogramEstimator;
-use crate::model::{Computation, Definition, FormulaState, Kind, Number, Row, Value};
+use crate::model::{Computation, Definition, Formula, FormulaState, Kind, Number, Row, Value};
 
 #[derive(Default)]
 pub enum ValueState {
@@ -11,7 +11,7 @@ pub enum ValueState {
     Whole(Counter<i64, 1>),
     Fractional(Counter<f64, 1>),
     /// A histogram's sum and count.
-    Observations(Box<Counter<f64, 2>>),
+    Observations(Counter<f64, 2>),
     Stateful(FormulaState),
     SumCount(Box<HistogramEstimator>),
 }
@@ -19,7 +19,28 @@ pub enum ValueState {
 /// The value is one that its kind of series cannot have.
 pub struct Invalid;
 
+/// The formula of a series that remembers nothing, such as a gauge. Only the others have a [`ValueState`].
+#[inline]
+pub fn stateless_formula(series: &Definition) -> Option<&Formula> {
+    let accumulates = matches!(series.family.kind(), Kind::Counter | Kind::Histogram);
+    match &series.computation {
+        Computation::Exact(formula) => Some(formula),
+        Computation::Formula(formula) | Computation::Wrapping(formula) if !accumulates => {
+            Some(formula)
+        }
+        _ => None,
+    }
+}
+
 impl ValueState {
+    /// Loads the state into the processor's cache.
+    #[inline]
+    pub fn preload(&self) {
+        if let Self::SumCount(estimator) = self {
+            estimator.preload();
+        }
+    }
+
     #[inline]
     pub fn start(&self, attached: f64) -> Option<f64> {
         match self {
@@ -43,7 +64,7 @@ impl ValueState {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, series: &Definition, row: &Row) -> Result<Option<Value>, Invalid> {
         let accumulates = matches!(series.family.kind(), Kind::Counter | Kind::Histogram);
         let wraps = matches!(series.computation, Computation::Wrapping(_));
@@ -56,24 +77,30 @@ impl ValueState {
                 }
             }
             (Computation::SumCount(_), _) => Ok(None),
-            (Computation::Stateful(formula), Self::Stateful(formula_state)) => {
-                match formula(formula_state, row) {
+            (Computation::Stateful(formula), _) => {
+                let mut formula_state = match std::mem::take(self) {
+                    Self::Stateful(kept) => kept,
+                    _ => None,
+                };
+                let value = formula(&mut formula_state, row);
+                *self = Self::Stateful(formula_state);
+                match value {
                     Some(Value::Number(number)) if accumulates && number.as_f64() < 0.0 => {
                         Err(Invalid)
                     }
                     value => Ok(value),
                 }
             }
-            (Computation::Stateful(_), _) => {
-                *self = Self::Stateful(None);
-                self.advance(series, row)
-            }
             (Computation::Exact(formula), _) => Ok(formula(row)),
-            (Computation::Formula(formula) | Computation::Wrapping(formula), _) => {
-                match formula(row) {
-                    Some(value) if accumulates => self.check_counter(value, wraps),
-                    value => Ok(value),
+            // This is the usual counter, for which the general check is needlessly slow.
+            (Computation::Formula(formula), Self::Whole(total)) => match formula(row) {
+                Some(Value::Number(Number::Int(read @ 0..))) => {
+                    Ok(confirmed(total.follow([read])).map(|[total]| total.into()))
                 }
+                value => value.map_or(Ok(None), |it| self.check_counter(it, wraps)),
+            },
+            (Computation::Formula(formula) | Computation::Wrapping(formula), _) => {
+                formula(row).map_or(Ok(None), |it| self.check_counter(it, wraps))
             }
         }
     }
@@ -118,7 +145,7 @@ impl ValueState {
                 })
             }
             _ => {
-                *self = Self::Observations(Box::default());
+                *self = Self::Observations(Counter::default());
                 return self.check_counter(value, wraps);
             }
         })

@@ -1,5 +1,6 @@
 //! What the tests of every format need.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::Arc;
@@ -79,7 +80,7 @@ impl Reading {
         for (index, series) in schema.series.iter().enumerate() {
             let family = &schema.series.definitions[series.definition].family;
             let mut labels: Vec<_> = series.labels.iter().map(|it| it.1.to_string()).collect();
-            let samples = match computed.get(index).map(|it| it.into_owned()) {
+            let samples = match computed.get(index).map(|it| Cow::from(it).into_owned()) {
                 None => continue,
                 Some(Value::Distribution(it)) => vec![
                     ("_sum", it.sum),

@@ -15,12 +15,14 @@ use super::registry::{TargetList, TargetRegistry};
 use super::target::{Target, TargetRead};
 use crate::discovery::Change;
 use crate::history::PlotData;
-use crate::model::{Limits, Matches, MemoryUse, Snapshot, TargetSnapshot};
+use crate::model::{Limits, Matches, MemoryUse, Section, Snapshot, TargetSnapshot};
 use crate::os::clock;
 use crate::sampler::Sampler;
 
 /// A target whose read is still outdated after this many is left out of the snapshot.
 const MAX_READS: usize = 4;
+/// The values of this many targets are packed together.
+const TARGETS_PER_PACK: usize = 32;
 
 pub struct Collector {
     registry: TargetRegistry,
@@ -195,12 +197,19 @@ fn read(
     let mut reads = Vec::from_iter(targets.iter().map(|_| None));
     // Those that were slow last time come last, so that the deadline hits them and not the others.
     let mut unread = Vec::from_iter(0..targets.len());
-    unread.sort_by_cached_key(|&position| targets[position].read_time().as_millis() / 20);
+    unread.sort_by_cached_key(|&position| targets[position].read_millis() / 20);
     for _ in 0..MAX_READS {
         let batch = unread.iter().map(|&position| (position, targets[position]));
+        let mut unpacked = Vec::new();
         read_batch(batch, Purpose::Scrape { deadline }, |position, read| {
-            reads[position] = read
+            unpacked.push((position, read));
+            if unpacked.len() == TARGETS_PER_PACK {
+                let reads_of_pack = unpacked.iter_mut().filter_map(|it| it.1.as_mut());
+                Section::pack(reads_of_pack.flat_map(|it| &mut it.snapshot.sections));
+                unpacked.drain(..).for_each(|(at, it)| reads[at] = it);
+            }
         });
+        unpacked.into_iter().for_each(|(at, it)| reads[at] = it);
         context.daemon.shares.lock().decide();
         let has_lost_families = context.families.removals() != removals;
         let has_lost_ids = context.ids.lock().releases != releases;

@@ -16,7 +16,8 @@ use super::utf8_table::Utf8Families;
 use crate::memory::AllocationGuard;
 use crate::model::{
     Computation, ESTIMATED, Family, Kind, LabelText, ListedSeries, Problem, Reason, Section,
-    SeriesList, SeriesTable, TargetInfo, keyed_hash, label, rename_to_exported, render_labels,
+    Sections, SeriesList, SeriesTable, TargetInfo, keyed_hash, label, rename_to_exported,
+    render_labels,
 };
 use crate::rules::RULE_ORIGIN;
 use crate::series::{CompiledSchema, PerTargetLimits};
@@ -50,7 +51,7 @@ impl ServedSeries {
         target: &TargetInfo,
         context: &Context,
         problems: &mut Vec<Problem>,
-    ) -> Result<Vec<Section>, Problem> {
+    ) -> Result<Sections, Problem> {
         let address = |it: &Option<Arc<CompiledSchema>>| it.as_ref().map(Arc::as_ptr);
         let list = |it: &Option<Arc<CompiledSchema>>| it.as_ref().map(|it| Arc::as_ptr(&it.series));
         let schemas = results.iter().map(|it| &it.schema);
@@ -71,17 +72,18 @@ impl ServedSeries {
         problems.extend_from_slice(&self.problems);
         for &((reader, index), (later, there)) in &self.fallbacks {
             let first = results[reader as usize].outcome.as_ref();
-            if first.is_ok_and(|it| it.values.get(index as usize).is_some())
+            if first.is_ok_and(|it| it.values.has(index as usize))
                 && let Ok(reading) = &mut results[later as usize].outcome
             {
                 reading.values.remove(there as usize);
             }
         }
         // There is room for the target's status, which comes first.
-        let mut sections = Vec::with_capacity(results.len() + 1);
+        let mut sections = Sections::with_capacity(results.len() + 1);
         for (result, table) in results.into_iter().zip(&self.tables) {
             if let Ok(reading) = result.outcome {
-                sections.push(Section::new(Arc::clone(table), reading.values));
+                let section = Section::new(Arc::clone(table), reading.values);
+                sections.push(section.attached_at(reading.attached));
             }
         }
         Ok(sections)

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use super::health::{Health, HealthReport};
 use crate::model::{
-    ESTIMATED, Family, Identity, Labels, Problem, Reason, Section, State, TargetSnapshot, label,
+    ESTIMATED, Family, Identity, Labels, Problem, Reason, Section, Sections, State, TargetSnapshot,
+    label,
 };
 use crate::os::clock::unix_seconds;
 
@@ -64,7 +65,11 @@ impl Status {
             ),
             identity,
             state,
-            problems: problems.into(),
+            // All empty lists share one allocation.
+            problems: match problems.is_empty() {
+                true => Arc::default(),
+                false => problems.into(),
+            },
             sources,
         }
     }
@@ -75,7 +80,7 @@ impl Status {
     }
 
     /// `sections` hold the target's other series.
-    pub fn snapshot(&self, mut sections: Vec<Section>) -> TargetSnapshot {
+    pub fn snapshot(&self, mut sections: Sections) -> TargetSnapshot {
         if self.state.is_served() {
             sections.insert(0, self.section.clone());
         }
@@ -94,7 +99,7 @@ impl Status {
     /// Shows a target that was served last time as down, since the scrape had no time to read it.
     pub fn snapshot_without_reading(&self) -> TargetSnapshot {
         if !self.state.is_served() {
-            return self.snapshot(Vec::new());
+            return self.snapshot(Sections::new());
         }
         let problem = Problem::new(
             Reason::Timeout,
@@ -110,7 +115,7 @@ impl Status {
                 .map(|it| (it.0.clone(), false))
                 .collect(),
         };
-        Self::new(Arc::clone(&self.identity), State::Down, report).snapshot(Vec::new())
+        Self::new(Arc::clone(&self.identity), State::Down, report).snapshot(Sections::new())
     }
 
     /// Logs what is new since `before`.

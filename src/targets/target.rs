@@ -5,6 +5,8 @@
 //! target, while another thread reads it.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -21,6 +23,8 @@ pub struct Target {
     pub key: TargetKey,
     state: Mutex<TargetState>,
     summary: Mutex<Summary>,
+    /// How long the last read took. Each scrape sorts all targets by it, so it takes no lock.
+    read_millis: AtomicU64,
 }
 
 struct Summary {
@@ -31,7 +35,6 @@ struct Summary {
     // The others describe the last read.
     status: Option<Arc<Status>>,
     matches: Matches,
-    read_time: Duration,
     is_quick: bool,
     may_block: bool,
     maintenance_due: Option<Instant>,
@@ -60,13 +63,13 @@ impl Target {
         Self {
             key,
             state: Mutex::new(state),
+            read_millis: AtomicU64::new(0),
             summary: Mutex::new(Summary {
                 discovered,
                 context: Arc::clone(context),
                 is_gone: false,
                 status: None,
                 matches: Matches::default(),
-                read_time: Duration::ZERO,
                 is_quick: false,
                 may_block: false,
                 maintenance_due: None,
@@ -123,7 +126,9 @@ impl Target {
             && state.demand.lines < 1000
             && !may_block
             && !is_refused;
-        (summary.matches, summary.read_time, summary.may_block) = (matches, read_time, may_block);
+        (summary.matches, summary.may_block) = (matches, may_block);
+        self.read_millis
+            .store(read_time.as_millis() as u64, Relaxed);
         Attempt::Done(snapshot.map(|snapshot| TargetRead {
             snapshot: TargetSnapshot {
                 read_time,
@@ -168,8 +173,8 @@ impl Target {
         Some(Arc::clone(&status.identity))
     }
 
-    pub fn read_time(&self) -> Duration {
-        self.summary.lock().read_time
+    pub fn read_millis(&self) -> u64 {
+        self.read_millis.load(Relaxed)
     }
 
     /// Whether a read will most likely take under a millisecond, and wait for no other thread.

@@ -2,8 +2,8 @@
 //!
 //! Everything here runs under the target's own lock, and never waits for a reader that may block.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use super::context::Context;
@@ -17,12 +17,12 @@ use super::served_series::ServedSeries;
 use super::status::Status;
 use crate::discovery::{DiscoveredTarget, TargetKey};
 use crate::model::{
-    Claim, Identity, Matches, Problem, ReaderInfo, Row, Section, State, TargetInfo, TargetSnapshot,
-    names,
+    Claim, Identity, Matches, Problem, ReaderInfo, Row, Sections, State, TargetInfo,
+    TargetSnapshot, names,
 };
 use crate::os::{clock, panics};
 use crate::rules::{self, Choice, RuleSet};
-use crate::series::{PendingRead, SeriesConfig};
+use crate::series::{CompiledSchema, PendingRead, SeriesConfig};
 use crate::source::{Input, ParsePermit, Writer};
 
 pub struct TargetState {
@@ -35,6 +35,8 @@ pub struct TargetState {
     /// What the input in `named_by` has told about the writer. It stands while that cannot be read.
     reader_info: ReaderInfo,
     named_by: Option<Input>,
+    /// The schema that `reader_info` was last compared with.
+    named_in: Weak<CompiledSchema>,
     /// The result of the `[[target]]` tables, or `None` if they must be applied again.
     choice: Option<Choice>,
     /// The indexes of the `[[field]]` tables that apply to it.
@@ -79,6 +81,7 @@ impl TargetState {
             served: ServedSeries::default(),
             reader_info: ReaderInfo::default(),
             named_by: None,
+            named_in: Weak::new(),
             choice: None,
             fields: Vec::new(),
             has_new_choice: true,
@@ -103,7 +106,7 @@ impl TargetState {
         }
         if !Arc::ptr_eq(&discovered, &self.discovered) {
             let is_kept = |known: &Input| discovered.inputs.iter().any(|it| it.is_same(known));
-            self.named_by = self.named_by.take().filter(is_kept);
+            (self.named_by, self.named_in) = (self.named_by.take().filter(is_kept), Weak::new());
             self.readers.invalidate();
             (self.discovered, self.choice) = (discovered, None);
         }
@@ -193,7 +196,7 @@ impl TargetState {
 
         let mut report = HealthReport::new(&self.discovered, &results);
         self.raise(Event::Read(report.health));
-        let mut sections = Vec::new();
+        let mut sections = Sections::new();
         let is_served = matches!(self.lifecycle, Lifecycle::Up | Lifecycle::Down);
         if is_served || is_measured {
             let info = self
@@ -284,17 +287,17 @@ impl TargetState {
             let Some(input) = result.input.map(|index| &self.discovered.inputs[index]) else {
                 break;
             };
-            let is_naming = self.named_by.iter().any(|it| it.is_same(input));
             if let (Ok(_), Some(schema)) = (&result.outcome, &result.schema) {
-                if !is_naming {
-                    self.named_by = Some(input.clone());
+                if self.named_in.as_ptr() == Arc::as_ptr(schema) {
+                    return false;
                 }
+                (self.named_by, self.named_in) = (Some(input.clone()), Arc::downgrade(schema));
                 let is_change = schema.info != self.reader_info;
                 if is_change {
                     self.reader_info.clone_from(&schema.info);
                 }
                 return is_change;
-            } else if is_naming {
+            } else if self.named_by.iter().any(|it| it.is_same(input)) {
                 break;
             }
         }
@@ -358,12 +361,12 @@ impl TargetState {
         self.raise(Event::Read(Health::Unreadable));
         let mut report = HealthReport::new(&self.discovered, &[]);
         report.problems.push(panic);
-        let progress = self.report(report, Vec::new());
+        let progress = self.report(report, Sections::new());
         self.choice = None;
         progress
     }
 
-    fn report(&mut self, mut report: HealthReport, sections: Vec<Section>) -> Progress {
+    fn report(&mut self, mut report: HealthReport, sections: Sections) -> Progress {
         let Some(state) = self.lifecycle.state() else {
             return Progress::Ended;
         };
@@ -379,11 +382,13 @@ impl TargetState {
             .as_ref()
             .map_or(&self.discovered.info, |it| &it.info);
         let memory_bytes = self.demand.memory(self.context.limits(), self.is_pushing());
-        let claim = Claim::new(info, [self.demand.lines, memory_bytes]);
+        let has_new_choice = std::mem::take(&mut self.has_new_choice) || self.choice.is_none();
+        let costs = [self.demand.lines, memory_bytes];
+        let known = self.claim.filter(|_| !has_new_choice);
+        let claim = known.map_or_else(|| Claim::new(info, costs), |it| it.with_costs(costs));
         if self.claim.replace(claim) != Some(claim) {
             self.context.daemon.shares.lock().claim(&self.key, claim);
         }
-        let has_new_choice = std::mem::take(&mut self.has_new_choice) || self.choice.is_none();
         let slot_moves = self.context.daemon.slot_moves.load(Relaxed);
         let may_have_moved = std::mem::replace(&mut self.slot_moves, slot_moves) != slot_moves;
         if has_new_choice

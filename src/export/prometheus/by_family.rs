@@ -1,46 +1,33 @@
-//! Regroups a snapshot by family. A snapshot is ordered by target, but every Prometheus format
+//! Walks a snapshot family by family. A snapshot is ordered by target, but every Prometheus format
 //! needs each family's samples in one block.
-//!
-//! The values are copied into the order in which they are written. Following pointers to each target
-//! once for every family would cost a cache miss for every line.
 
+use std::hint::black_box;
 use std::ops::Range;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
-use crate::model::{Family, LabelText, Section, SeriesTable, Snapshot, StoredValue, Values};
+use super::family_index::{FamilyIndex, IndexCache, Run};
+use crate::model::{Family, Group, LabelText, Section, Snapshot, StoredValue, Value};
+
+const BATCH_LENGTH: usize = 64;
+
+/// Samples, each with the cursor that follows it.
+type Batch<'a> = SmallVec<[(TargetSample<'a>, Cursor); BATCH_LENGTH]>;
 
 pub struct SamplesByFamily {
-    /// One block for each family, sorted by name.
-    pub blocks: Vec<Block>,
-    runs: Vec<Run>,
-    values: Values,
-    /// The table of each section, and where its target's labels lie in `identities`.
-    sections: Vec<(Arc<SeriesTable>, Range<u32>)>,
+    index: Arc<FamilyIndex>,
+    /// Each section, and where its target's labels lie in `identities`.
+    sections: Vec<(Section, Range<u32>)>,
     identities: String,
     pub native_histograms: bool,
-}
-
-pub struct Block {
-    pub family: Arc<Family>,
-    runs: Range<usize>,
-    values: Range<usize>,
-}
-
-/// The series that one section has of one family, by their positions in its table.
-#[derive(Clone, Default)]
-struct Run {
-    section: u32,
-    series: Range<u32>,
 }
 
 /// How far an encoder has got in one block.
 #[derive(Clone, Copy, Default)]
 pub struct Cursor {
-    run: usize,
+    run: u32,
     series: u32,
-    value: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -53,49 +40,37 @@ pub struct TargetSample<'a> {
 
 impl SamplesByFamily {
     pub fn new(snapshot: Snapshot) -> Self {
+        Self::with_cache(snapshot, &IndexCache::default(), 0)
+    }
+
+    /// `max_bytes` is the most that `cache` may keep.
+    pub fn with_cache(snapshot: Snapshot, cache: &IndexCache, max_bytes: usize) -> Self {
         let mut identities = String::new();
-        let mut unsorted = Vec::with_capacity(3 * snapshot.targets.len() + 1);
+        let of_targets: usize = snapshot.targets.iter().map(|it| it.sections.len()).sum();
+        let mut sections = Vec::with_capacity(of_targets + snapshot.own.len());
         for target in snapshot.targets {
             let start = identities.len() as u32;
             identities.push_str(&target.identity.rendered_labels);
             let identity = start..identities.len() as u32;
-            unsorted.extend(target.sections.into_iter().map(|it| (it, identity.clone())));
+            sections.extend(target.sections.into_iter().map(|it| (it, identity.clone())));
         }
-        unsorted.extend(snapshot.own.into_iter().map(|it| (it, 0..0)));
-
-        let (mut blocks, blocks_of_groups, first_groups) =
-            find_blocks(unsorted.iter().map(|it| &it.0));
-        let (mut run_count, mut value_count) = (0, 0);
-        for Block { runs, values, .. } in &mut blocks {
-            let starts = (run_count, value_count);
-            (run_count, value_count) = (run_count + runs.end, value_count + values.end);
-            (*runs, *values) = (starts.0..starts.0, starts.1..starts.1);
-        }
-
-        let (mut runs, mut values) = (vec![Run::default(); run_count], Values::absent(value_count));
-        let mut sections = Vec::with_capacity(unsorted.len());
-        for ((section, identity), first) in unsorted.into_iter().zip(first_groups) {
-            for (group, &block) in section.table.groups.iter().zip(&blocks_of_groups[first..]) {
-                let block = &mut blocks[block];
-                runs[block.runs.end] = Run {
-                    section: sections.len() as u32,
-                    series: group.series.clone(),
-                };
-                section.copy_values(group, &mut values, block.values.end);
-                block.runs.end += 1;
-                block.values.end += group.series.len();
-            }
-            sections.push((section.table, identity));
-        }
-        blocks.sort_unstable_by(|a, b| a.family.name().cmp(b.family.name()));
+        sections.extend(snapshot.own.into_iter().map(|it| (it, 0..0)));
+        let tables = Vec::from_iter(sections.iter().map(|it| &it.0.table));
         Self {
-            blocks,
-            runs,
-            values,
+            index: cache.get(&tables, max_bytes),
             sections,
             identities,
             native_histograms: snapshot.native_histograms,
         }
+    }
+
+    /// There is one block for each family, and they are sorted by name.
+    pub fn block_count(&self) -> usize {
+        self.index.block_count()
+    }
+
+    pub fn family(&self, block: usize) -> &Family {
+        &self.find(self.index.runs(block)[0]).1.family
     }
 
     /// Passes the block's samples from `cursor` on to `visit`, until that returns false. Returns
@@ -103,73 +78,75 @@ impl SamplesByFamily {
     #[inline]
     pub fn visit<'a>(
         &'a self,
-        block: &Block,
+        block: usize,
         cursor: &mut Cursor,
         mut visit: impl FnMut(TargetSample<'a>) -> bool,
     ) -> bool {
-        for run in &self.runs[block.runs.clone()][cursor.run..] {
-            let (table, identity) = &self.sections[run.section as usize];
-            let identity = &self.identities[identity.start as usize..identity.end as usize];
-            for position in run.series.start + cursor.series..run.series.end {
-                let value = self.values.stored(block.values.start + cursor.value);
-                (cursor.series, cursor.value) = (cursor.series + 1, cursor.value + 1);
-                let sample = |value| TargetSample {
-                    identity: LabelText(identity),
-                    labels: table.labels(position),
-                    value,
-                };
-                if value.is_some_and(|it| !visit(sample(it))) {
+        let mut batch = Batch::new();
+        loop {
+            self.fetch(block, *cursor, &mut batch);
+            for &(sample, next) in &batch {
+                *cursor = next;
+                if !visit(sample) {
                     return false;
                 }
             }
-            (cursor.run, cursor.series) = (cursor.run + 1, 0);
+            if batch.len() < BATCH_LENGTH {
+                return true;
+            }
         }
-        true
+    }
+
+    /// Fills `batch` with the samples from `start` on. Each target's lie in another place in memory. In these
+    /// short loops their cache misses overlap, where an encoder would wait for each in turn.
+    fn fetch<'a>(&'a self, block: usize, start: Cursor, batch: &mut Batch<'a>) {
+        batch.clear();
+        let mut skipped = start.series;
+        'runs: for (number, &run) in
+            (start.run..).zip(&self.index.runs(block)[start.run as usize..])
+        {
+            let (section, group) = self.find(run);
+            let identity = &self.sections[run.section as usize].1;
+            let identity = &self.identities[identity.start as usize..identity.end as usize];
+            for position in group.series.start + std::mem::take(&mut skipped)..group.series.end {
+                let Some(value) = section.stored_value(group, position) else {
+                    continue;
+                };
+                let sample = TargetSample {
+                    identity: LabelText(identity),
+                    labels: section.table.labels(position),
+                    value,
+                };
+                let next = Cursor {
+                    run: number,
+                    series: position + 1 - group.series.start,
+                };
+                batch.push((sample, next));
+                if batch.len() == BATCH_LENGTH {
+                    break 'runs;
+                }
+            }
+        }
+        for (sample, _) in batch {
+            if let StoredValue::Other(Value::Distribution(it)) = sample.value {
+                // One cache line holds eight counts.
+                black_box((it.sum, it.counts.iter().take(32).step_by(7).max().copied()));
+            }
+        }
+    }
+
+    #[inline]
+    fn find(&self, run: Run) -> (&Section, &Group) {
+        let section = &self.sections[run.section as usize].0;
+        (section, &section.table.groups[run.group as usize])
     }
 
     /// The memory that it can keep in use. Tables count too, since their targets may drop them.
     pub fn heap_bytes(&self) -> usize {
-        let tables = self.sections.iter().map(|it| (Arc::as_ptr(&it.0), &it.0));
-        let tables = FxHashMap::from_iter(tables);
-        tables.values().map(|it| it.heap_bytes()).sum::<usize>()
-            + size_of_val(&*self.blocks)
-            + size_of_val(&*self.runs)
+        self.index.table_bytes
+            + self.index.heap_bytes()
             + size_of_val(&*self.sections)
-            + self.values.heap_bytes()
+            + Section::bytes_of_values(self.sections.iter().map(|it| &it.0))
             + self.identities.len()
     }
-}
-
-/// Returns a block for each family, whose ranges only have the right lengths. With them come the
-/// block of each group of each table, and for each section where its table's groups begin in that list.
-fn find_blocks<'a>(
-    sections: impl Iterator<Item = &'a Section>,
-) -> (Vec<Block>, Vec<usize>, Vec<usize>) {
-    let (mut blocks, mut blocks_of_groups) = (Vec::new(), Vec::new());
-    let (mut by_family, mut by_table) = (FxHashMap::default(), FxHashMap::default());
-    let first_groups = sections.map(|Section { table, .. }| {
-        // Many targets share a table, so the blocks of its groups are looked up only once.
-        let first = *by_table.entry(Arc::as_ptr(table)).or_insert_with(|| {
-            by_family.reserve(table.groups.len());
-            blocks_of_groups.extend(table.groups.iter().map(|group| {
-                let family = &group.family;
-                *by_family.entry(Arc::as_ptr(family)).or_insert_with(|| {
-                    blocks.push(Block {
-                        family: Arc::clone(family),
-                        runs: 0..0,
-                        values: 0..0,
-                    });
-                    blocks.len() - 1
-                })
-            }));
-            blocks_of_groups.len() - table.groups.len()
-        });
-        for (group, &block) in table.groups.iter().zip(&blocks_of_groups[first..]) {
-            blocks[block].runs.end += 1;
-            blocks[block].values.end += group.series.len();
-        }
-        first
-    });
-    let first_groups = first_groups.collect();
-    (blocks, blocks_of_groups, first_groups)
 }

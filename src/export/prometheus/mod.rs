@@ -1,6 +1,7 @@
 //! Encodes a snapshot in the three formats that Prometheus scrapes: text, OpenMetrics and protobuf.
 
 mod by_family;
+mod family_index;
 mod format;
 mod protobuf;
 #[cfg(test)]
@@ -8,4 +9,5 @@ mod tests;
 mod text;
 
 pub use self::by_family::SamplesByFamily;
+pub use self::family_index::IndexCache;
 pub use self::format::{Chunks, Format, chunks, encode};

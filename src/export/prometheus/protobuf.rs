@@ -46,20 +46,18 @@ impl ProtobufEncoder {
             samples: 0,
         };
         let (mut end, mut length) = (piece.start, 0);
-        let has_ended = self
-            .by_family
-            .visit(&self.by_family.blocks[self.block], &mut end, |it| {
-                piece.samples += 1;
-                length += estimated_length(&it);
-                length < CHUNK_LENGTH
-            });
+        let has_ended = self.by_family.visit(self.block, &mut end, |it| {
+            piece.samples += 1;
+            length += estimated_length(&it);
+            length < CHUNK_LENGTH
+        });
         let mut registry = Registry::default();
         registry.register_collector(Box::new(piece));
         // Encoding fails only for a label or value of a type that we never give it.
         let family = prometheus_protobuf::encode(&registry)
             .ok()
             .and_then(|mut it| it.pop());
-        let described = &self.by_family.blocks[self.block].family;
+        let described = self.by_family.family(self.block);
         let family = match (family, start) {
             (Some(MetricFamily { metric, .. }), Some(_)) => MetricFamily {
                 metric,
@@ -81,7 +79,7 @@ impl Iterator for ProtobufEncoder {
 
     fn next(&mut self) -> Option<Vec<u8>> {
         let mut chunk = Vec::new();
-        while chunk.len() < CHUNK_LENGTH && self.block < self.by_family.blocks.len() {
+        while chunk.len() < CHUNK_LENGTH && self.block < self.by_family.block_count() {
             let (piece, next) = self.piece(self.cursor);
             if self.cursor.is_none() && !piece.metric.is_empty() {
                 let (mut length, mut rest) = (piece.encoded_len(), next);
@@ -128,8 +126,7 @@ impl fmt::Debug for Piece {
 
 impl Collector for Piece {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let block = &self.by_family.blocks[self.block];
-        let family = &block.family;
+        let family = self.by_family.family(self.block);
         let (stem, unit) = family.stem_and_unit();
         let unit = unit.map(|unit| match unit {
             Unit::Seconds => registry::Unit::Seconds,
@@ -146,19 +143,20 @@ impl Collector for Piece {
         let mut encoder =
             encoder.encode_descriptor(stem, family.help(), unit.as_ref(), metric_type)?;
         let (mut left, mut outcome) = (self.samples, Ok(()));
-        self.by_family.visit(block, &mut { self.start }, |sample| {
-            let labels = Vec::from_iter(sample.identity.iter().chain(sample.labels.iter()));
-            let is_native = self.by_family.native_histograms;
-            let value = match sample.value {
-                StoredValue::Number(number) => &number.into(),
-                StoredValue::Other(value) => value,
-            };
-            outcome = encoder
-                .encode_family(&labels)
-                .and_then(|it| encode_value(it, family.kind(), value, sample.labels, is_native));
-            left -= 1;
-            outcome.is_ok() && left > 0
-        });
+        self.by_family
+            .visit(self.block, &mut { self.start }, |sample| {
+                let labels = Vec::from_iter(sample.identity.iter().chain(sample.labels.iter()));
+                let is_native = self.by_family.native_histograms;
+                let value = match sample.value {
+                    StoredValue::Number(number) => &number.into(),
+                    StoredValue::Other(value) => value,
+                };
+                outcome = encoder.encode_family(&labels).and_then(|it| {
+                    encode_value(it, family.kind(), value, sample.labels, is_native)
+                });
+                left -= 1;
+                outcome.is_ok() && left > 0
+            });
         outcome
     }
 }

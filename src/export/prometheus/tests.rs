@@ -44,7 +44,7 @@ fn value() -> impl Strategy<Value = (Kind, Value)> {
         (Just(Kind::Info), Just(Value::from(1))),
         (
             Just(Kind::Info),
-            Just(Value::State(Box::new(label("state", "\"on\""))))
+            Just(Value::State(Arc::new(label("state", "\"on\""))))
         ),
         (
             Just(Kind::Histogram),
@@ -59,7 +59,7 @@ fn target(labels: Labels, section: &Section) -> TargetSnapshot {
         identity: Arc::new(Identity::new(String::new(), labels, TargetInfo::default())),
         state: State::Up,
         problems: Arc::default(),
-        sections: vec![section.clone()],
+        sections: smallvec::smallvec![section.clone()],
         time: 0.0,
         read_time: Duration::ZERO,
         memory_bytes: 0,
@@ -73,7 +73,7 @@ fn compare_every_format(snapshot: Snapshot) -> usize {
         Arc::new(SamplesByFamily::new(snapshot)),
         Registry::default(),
     );
-    for block in 0..by_family.blocks.len() {
+    for block in 0..by_family.block_count() {
         let (by_family, start, samples) = (Arc::clone(&by_family), Default::default(), usize::MAX);
         registry.register_collector(Box::new(Piece {
             by_family,

@@ -56,23 +56,24 @@ impl Iterator for TextEncoder {
     type Item = Vec<u8>;
 
     fn next(&mut self) -> Option<Vec<u8>> {
-        let blocks = &self.by_family.blocks;
-        let mut text =
-            (self.block <= blocks.len()).then(|| Vec::with_capacity(CHUNK_LENGTH + 8192))?;
-        while let Some(block) = blocks.get(self.block) {
-            let family = &*block.family;
-            let has_ended = self.by_family.visit(block, &mut self.cursor, |sample| {
-                if !self.is_described {
-                    self.writer.describe(&mut text, family);
-                    self.is_described = true;
-                }
-                let start = text.len();
-                self.writer.write(&mut text, family, sample);
-                if self.writer.is_quoted {
-                    move_names_into_braces(&mut text, start, family.name().len());
-                }
-                text.len() < CHUNK_LENGTH
-            });
+        let blocks = self.by_family.block_count();
+        let mut text = (self.block <= blocks).then(|| Vec::with_capacity(CHUNK_LENGTH + 8192))?;
+        while self.block < blocks {
+            let family = self.by_family.family(self.block);
+            let has_ended = self
+                .by_family
+                .visit(self.block, &mut self.cursor, |sample| {
+                    if !self.is_described {
+                        self.writer.describe(&mut text, family);
+                        self.is_described = true;
+                    }
+                    let start = text.len();
+                    self.writer.write(&mut text, family, sample);
+                    if self.writer.is_quoted {
+                        move_names_into_braces(&mut text, start, family.name().len());
+                    }
+                    text.len() < CHUNK_LENGTH
+                });
             if !has_ended {
                 return Some(text);
             }
@@ -106,27 +107,17 @@ impl Writer {
             .1
             .filter(|_| self.is_open_metrics)
             .map(Unit::suffix);
-        let lines = [
-            ("# HELP ", Some(family.help())),
-            ("# TYPE ", Some(kind)),
-            ("# UNIT ", unit.map(|it| &it[1..])),
-        ];
-        for (start, content) in lines {
-            if let Some(content) = content {
-                append(
-                    text,
-                    [
-                        start,
-                        quote,
-                        family.name(),
-                        ending,
-                        quote,
-                        " ",
-                        content,
-                        "\n",
-                    ],
-                );
-            }
+        text.extend_from_slice(b"# HELP ");
+        let start = text.len();
+        append(text, [quote, family.name(), ending, quote, " "]);
+        let name = start..text.len();
+        append(text, [family.help(), "\n# TYPE "]);
+        text.extend_from_within(name.clone());
+        append(text, [kind, "\n"]);
+        if let Some(unit) = unit {
+            text.extend_from_slice(b"# UNIT ");
+            text.extend_from_within(name);
+            append(text, [&unit[1..], "\n"]);
         }
     }
 
@@ -252,7 +243,7 @@ fn move_names_into_braces(text: &mut Vec<u8>, start: usize, name_length: usize) 
     }
 }
 
-#[inline]
+#[inline(always)]
 fn append<const N: usize>(text: &mut Vec<u8>, parts: [&str; N]) {
     for part in parts {
         if !part.is_empty() {

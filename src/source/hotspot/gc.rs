@@ -1,10 +1,14 @@
 //! Defines the series for collections, their cause, and tenuring.
 
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
 use super::collector::{CMS, Collector, EPSILON, HeapLayout};
 use super::counters::Counters;
 use super::families::*;
 use super::pauses::{self, Pauses};
-use crate::model::{CounterId, Family, Row, Schema, Value, label};
+use crate::model::{CounterId, Family, Label, Row, Schema, Value, label};
 
 pub fn define(schema: &mut Schema, counters: &Counters<'_>, collector: &Collector) {
     for &(index, name) in collector.pauses {
@@ -74,12 +78,24 @@ fn define_cause(schema: &mut Schema, counters: &Counters<'_>) -> Option<()> {
         counters.watch_string("sun.gc.cause")?,
         counters.watch_string("sun.gc.lastCause")?,
     ];
+    let known = Mutex::default();
     schema.define(&GC_LAST_CAUSE, [], move |row| {
         let mut causes = ids.iter().map_while(|&id| row.text(id));
         let cause = causes.find(|cause| !matches!(*cause, "No GC" | ""))?;
-        Some(Value::State(label("cause", cause.to_owned()).into()))
+        Some(Value::State(cause_label(&mut known.lock(), cause)))
     });
     Some(())
+}
+
+/// JVMs of one layout have few causes between them, so their reads share the labels.
+fn cause_label(known: &mut Vec<Arc<Label>>, cause: &str) -> Arc<Label> {
+    const MAX_KNOWN: usize = 8;
+    if let Some(label) = known.iter().find(|it| it.1 == cause) {
+        return Arc::clone(label);
+    }
+    known.truncate(MAX_KNOWN - 1);
+    known.insert(0, Arc::new(label("cause", cause.to_owned())));
+    Arc::clone(&known[0])
 }
 
 fn define_tenuring(schema: &mut Schema, counters: &Counters<'_>) -> Option<()> {

@@ -197,7 +197,7 @@ impl Daemon {
             identity: Arc::new(Identity::new(info.name.clone(), Vec::new(), info.clone())),
             state: State::Up,
             problems: Arc::default(),
-            sections: vec![Section::of_samples(samples)],
+            sections: smallvec::smallvec![Section::of_samples(samples)],
             time: self.tick() as f64,
             read_time: Duration::ZERO,
             memory_bytes: 0,
