@@ -1,11 +1,8 @@
 //! Checks that a region still has the layout that was parsed, so that a read can be trusted.
 
-use std::hash::Hasher;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
-
-use rustc_hash::FxHasher;
 
 use crate::model::{Interner, keyed_hash};
 
@@ -25,11 +22,10 @@ impl Memory for [u8] {
 ///
 /// Truncating and regrowing a file raises no fault and leaves zeros, so a read only counts if these
 /// words are unchanged both before and after it.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct LayoutCheck {
     offsets: Arc<Vec<u32>>,
-    /// A hash of the words. A writer that forges it can spoil only its own values.
-    digest: FxHasher,
+    words: Vec<[u8; 4]>,
 }
 
 static OFFSETS: Interner<Vec<u32>> = Interner::new();
@@ -41,16 +37,17 @@ impl LayoutCheck {
         let offsets = Arc::make_mut(&mut self.offsets);
         for (at, word) in starts.map_while(|at| Some((u32::try_from(at).ok()?, copy.load(at)?))) {
             offsets.push(at);
-            self.digest.write_u32(u32::from_ne_bytes(word));
+            self.words.push(word);
         }
     }
 
     pub fn heap_bytes(&self) -> usize {
-        size_of_val(&**self.offsets)
+        size_of_val(&**self.offsets) + size_of_val(&*self.words)
     }
 
     /// Shares the offsets with the other regions that have the same layout.
     pub fn intern(mut self) -> Self {
+        self.words.shrink_to_fit();
         Arc::make_mut(&mut self.offsets).shrink_to_fit();
         self.offsets = OFFSETS.intern(keyed_hash(&self.offsets), self.offsets);
         self
@@ -67,15 +64,10 @@ impl LayoutCheck {
         self.hold(memory)
     }
 
+    /// It stops at the first difference, since each page that a truncated file has lost costs a SIGBUS.
     pub fn hold<M: Memory + ?Sized>(&self, memory: &M) -> bool {
-        let mut digest = FxHasher::default();
-        for &at in self.offsets.iter() {
-            match memory.load(at as usize) {
-                Some(word) => digest.write_u32(u32::from_ne_bytes(word)),
-                None => return false,
-            }
-        }
-        digest.finish() == self.digest.finish()
+        let mut marks = self.offsets.iter().zip(&self.words);
+        marks.all(|(&at, &word)| memory.load(at as usize) == Some(word))
     }
 }
 
