@@ -17,6 +17,8 @@ mod name_lookup;
 #[allow(unsafe_code)]
 mod pidfd;
 #[allow(unsafe_code)]
+mod prefetch;
+#[allow(unsafe_code)]
 mod sigbus;
 
 pub use allocation_guard::AllocationGuard;
@@ -27,4 +29,5 @@ pub use layout_check::{LayoutCheck, Memory};
 pub use mapping::{Mapping, with_untouched_mapping};
 pub use name_lookup::use_built_in_name_lookup;
 pub use pidfd::wait_status;
+pub use prefetch::prefetch;
 pub use sigbus::faults_survived;

@@ -77,6 +77,8 @@ pub struct Family {
     origin: Text,
     /// Whether it is a counter whose name is served as it is, because dashboards know it without `_total`.
     is_bare: bool,
+    /// Whether the text formats must put its name in quotes.
+    needs_quotes: bool,
 }
 
 #[derive(Clone, Debug, Eq)]
@@ -116,6 +118,7 @@ impl Family {
             help: Text::Fixed(help),
             origin: Text::Fixed(""),
             is_bare: false,
+            needs_quotes: false,
         }
     }
 
@@ -155,6 +158,7 @@ impl Family {
             help: Text::Shared(names::legal_help(help).into()),
             origin: Text::Shared(origin.into()),
             is_bare: false,
+            needs_quotes: false,
         }
     }
 
@@ -197,6 +201,7 @@ impl Family {
     pub fn renamed(&self, name: &str) -> Self {
         Self {
             name: Text::Shared(name.into()),
+            needs_quotes: names::needs_quotes(name, true),
             ..self.clone()
         }
     }
@@ -212,6 +217,10 @@ impl Family {
 
     pub fn is_bare(&self) -> bool {
         self.is_bare
+    }
+
+    pub fn needs_quotes(&self) -> bool {
+        self.needs_quotes
     }
 
     /// What a query appends to its name.

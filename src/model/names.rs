@@ -36,9 +36,7 @@ pub fn published_name(text: &str, is_metric: bool) -> String {
 /// Whether a name must be quoted in the text formats, and so is only for a scraper that takes UTF-8 names.
 pub fn needs_quotes(name: &str, is_metric: bool) -> bool {
     let is_legal = |it: u8| it.is_ascii_alphanumeric() || it == b'_' || (is_metric && it == b':');
-    // Every scrape asks this of every family, and a count is vectorised where a search is not.
-    let illegal = name.bytes().filter(|&it| !is_legal(it)).count();
-    name.starts_with(|it: char| it.is_ascii_digit()) || illegal > 0
+    name.starts_with(|it: char| it.is_ascii_digit()) || !name.bytes().all(is_legal)
 }
 
 /// Whether a name that a program chose needs quotes, and can stand between them as it is.

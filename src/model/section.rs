@@ -73,6 +73,10 @@ impl Section {
         }
     }
 
+    pub fn values(&self) -> &Values {
+        &self.values
+    }
+
     pub fn series_count(&self) -> usize {
         self.series_count as usize
     }

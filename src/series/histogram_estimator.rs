@@ -3,10 +3,10 @@
 //! One new operation is observed exactly, and so are two if the region records the size of the
 //! latest. More than that share their sum evenly, and are counted as estimated.
 
-use std::hint::black_box;
 use std::sync::Arc;
 
 use super::counter::{Counter, Trend};
+use crate::memory::prefetch;
 use crate::model::{Buckets, Distribution, Scale, SumCount};
 
 /// An estimator keeps its state across reloads for as long as this stays the same.
@@ -44,10 +44,10 @@ impl HistogramEstimator {
         }
     }
 
-    /// Loads what `follow` needs into the processor's cache.
     #[inline]
-    pub fn preload(&self) {
-        black_box((self.baseline, self.waiting, self.histogram.sum));
+    pub fn prefetch(&self) {
+        prefetch(self);
+        prefetch(&*self.histogram);
     }
 
     /// Whether another read could change the result even if the region stays the same.

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::background_reader::{BackgroundReader, News, PendingRead};
 use super::compiled_schema::{CompiledSchema, SeriesConfig};
 use super::series_state::{Reading, SeriesState};
-use crate::memory::ChangeDetector;
+use crate::memory::{ChangeDetector, prefetch};
 use crate::model::{Activity, Problem, Row, Schema};
 use crate::os::clock::thread_cpu_time;
 use crate::os::panics;
@@ -122,6 +122,13 @@ impl ReaderState {
 
     pub fn may_block(&self) -> bool {
         matches!(self.loader, Loader::Background(_))
+    }
+
+    pub fn prefetch(&self) {
+        self.series.prefetch();
+        if let Loader::Direct(reader) = &self.loader {
+            prefetch(&**reader);
+        }
     }
 
     /// For a reader that may block, starts a read unless one has been made since `since`.

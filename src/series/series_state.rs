@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::compiled_schema::{CompiledSchema, SeriesConfig};
 use super::histogram_estimator::{EstimatorConfig, HistogramEstimator};
 use super::value_state::{Invalid, ValueState, is_valid, is_valid_number, stateless_formula};
-use crate::memory::AllocationGuard;
+use crate::memory::{AllocationGuard, prefetch};
 use crate::model::{
     Computation, CounterId, Definition, ListedSeries, Problem, Reason, Row, Schema, SeriesList,
     Value, Values,
@@ -65,6 +65,11 @@ impl SeriesState {
     /// The compiled schema, if one was adopted under the current configuration.
     pub fn schema(&self) -> Option<&Arc<CompiledSchema>> {
         self.source.as_ref().map(|_| &self.compiled)
+    }
+
+    pub fn prefetch(&self) {
+        prefetch(&*self.states);
+        prefetch(&*self.compiled);
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -185,8 +190,8 @@ impl SeriesState {
     }
 
     pub fn evaluate(&mut self, row: &mut Row) -> Reading {
-        // In this short loop the cache misses overlap. Below, each would be waited for in turn.
-        self.states.iter().take(64).for_each(ValueState::preload);
+        // Prefetching more than this would only push the first out of the cache again.
+        self.states.iter().take(64).for_each(ValueState::prefetch);
         let mut values = Values::with_capacity(self.compiled.series.len());
         let (mut invalid, mut wants_a_read, mut next_state) = (None, false, 0);
         for (definition, first) in self.compiled.series.computations() {

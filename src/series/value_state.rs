@@ -2,6 +2,7 @@
 
 use super::counter::{Counter, Trend};
 use super::histogram_estimator::HistogramEstimator;
+use crate::memory::prefetch;
 use crate::model::{Computation, Definition, Formula, FormulaState, Kind, Number, Row, Value};
 
 #[derive(Default)]
@@ -33,11 +34,12 @@ pub fn stateless_formula(series: &Definition) -> Option<&Formula> {
 }
 
 impl ValueState {
-    /// Loads the state into the processor's cache.
     #[inline]
-    pub fn preload(&self) {
-        if let Self::SumCount(estimator) = self {
-            estimator.preload();
+    pub fn prefetch(&self) {
+        match self {
+            Self::SumCount(estimator) => estimator.prefetch(),
+            Self::Stateful(Some(state)) => prefetch(&**state),
+            _ => {}
         }
     }
 

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::target::{Attempt, Target, TargetRead};
 use super::target_state::ReadRequest;
+use crate::memory::prefetch;
 use crate::model::Row;
 use crate::os::clock;
 
@@ -43,7 +44,11 @@ pub fn read_batch<'a>(
         row: &mut Row::default(),
     };
     let mut deferred = Vec::new();
-    for (position, target) in targets {
+    let mut targets = targets.into_iter().peekable();
+    while let Some((position, target)) = targets.next() {
+        if let Some((_, next)) = targets.peek() {
+            prefetch::<Target>(next);
+        }
         let now = Instant::now();
         if deadline.is_some_and(|deadline| now >= deadline) {
             visit(position, target.skip());

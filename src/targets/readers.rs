@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use super::context::Context;
 use super::reader_result::ReaderResult;
 use crate::discovery::DiscoveredTarget;
+use crate::memory::prefetch;
 use crate::model::{Reason, Row};
 use crate::procfs::Program;
 use crate::sampler::{TICKS, ThreadStateSampler};
@@ -160,6 +161,12 @@ impl Readers {
             }
             self.open.push(tick_ring);
         }
+    }
+
+    pub fn prefetch(&self) {
+        self.open.iter().for_each(|it| prefetch(&*it.state));
+        let unlocked = self.open.iter().filter_map(|it| it.state.try_lock());
+        unlocked.for_each(|it| it.prefetch());
     }
 
     /// Starts the reads that may block, and returns those that have not finished.

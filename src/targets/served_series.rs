@@ -13,7 +13,7 @@ use super::family_registry::{FamilyRegistry, HeldFamilies, rank};
 use super::label_settings::Exported;
 use super::reader_result::ReaderResult;
 use super::utf8_table::Utf8Families;
-use crate::memory::AllocationGuard;
+use crate::memory::{AllocationGuard, prefetch};
 use crate::model::{
     Computation, ESTIMATED, Family, Kind, LabelText, ListedSeries, Problem, Reason, Section,
     Sections, SeriesList, SeriesTable, TargetInfo, keyed_hash, label, rename_to_exported,
@@ -87,6 +87,12 @@ impl ServedSeries {
             }
         }
         Ok(sections)
+    }
+
+    pub fn prefetch(&self) {
+        prefetch(&*self.schemas);
+        prefetch(&*self.tables);
+        prefetch(&*self.held.families);
     }
 
     /// Says that the target's own labels may have changed.

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use super::health::{Health, HealthReport};
+use crate::memory::prefetch;
 use crate::model::{
     ESTIMATED, Family, Identity, Labels, Problem, Reason, Section, Sections, State, TargetSnapshot,
     label,
@@ -77,6 +78,12 @@ impl Status {
     /// Whether a new status for the same identity would be the same as this one.
     pub fn is_for(&self, state: State, report: &HealthReport) -> bool {
         self.state == state && *self.problems == *report.problems && self.sources == report.sources
+    }
+
+    pub fn prefetch(&self) {
+        prefetch(&*self.identity);
+        prefetch(&*self.section.table);
+        prefetch(self.section.values());
     }
 
     /// `sections` hold the target's other series.

@@ -100,6 +100,7 @@ impl Target {
         let Some(mut state) = state else {
             return Attempt::Busy;
         };
+        state.prefetch();
         let started = clock::now();
         let summary = self.summary.lock();
         let (discovered, context) = (

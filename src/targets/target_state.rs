@@ -2,6 +2,7 @@
 //!
 //! Everything here runs under the target's own lock, and never waits for a reader that may block.
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
@@ -16,6 +17,7 @@ use super::readers::{Readers, Scope};
 use super::served_series::ServedSeries;
 use super::status::Status;
 use crate::discovery::{DiscoveredTarget, TargetKey};
+use crate::memory::prefetch;
 use crate::model::{
     Claim, Identity, Matches, Problem, ReaderInfo, Row, Sections, State, TargetInfo,
     TargetSnapshot, names,
@@ -91,6 +93,20 @@ impl TargetState {
             awaits_parse_since: None,
             status: None,
         }
+    }
+
+    /// Asks the processor for the memory that a read needs. What another object points to comes after it,
+    /// since only that object tells the address.
+    pub fn prefetch(&self) {
+        let (discovered, status) = (&*self.discovered, self.status.as_deref());
+        prefetch(discovered);
+        status.into_iter().for_each(prefetch);
+        self.served.prefetch();
+        self.readers.prefetch();
+        prefetch(&*discovered.inputs);
+        prefetch(&*discovered.info.source);
+        discovered.program.as_deref().into_iter().for_each(prefetch);
+        status.into_iter().for_each(Status::prefetch);
     }
 
     /// Catches up with discovery and with reloads. The next read acts on what has changed.
@@ -190,8 +206,8 @@ impl TargetState {
         let cpu_at_opening =
             (!self.readers.is_open(self.scope(is_measured))).then(clock::thread_cpu_time);
         let results = match self.run_readers(request, is_measured, &mut permit) {
-            Ok(results) => results,
-            Err(progress) => return progress,
+            Continue(results) => results,
+            Break(progress) => return progress,
         };
 
         let mut report = HealthReport::new(&self.discovered, &results);
@@ -248,13 +264,13 @@ impl TargetState {
         self.report(report, sections)
     }
 
-    /// Reads every reader that the lifecycle wants open. The error is for the caller to return.
+    /// Reads every reader that the lifecycle wants open. A `Break` is for the caller to return.
     fn run_readers(
         &mut self,
         request: &mut ReadRequest<'_>,
         is_measured: bool,
         permit: &mut ParsePermit,
-    ) -> Result<Vec<ReaderResult>, Progress> {
+    ) -> ControlFlow<Progress, Vec<ReaderResult>> {
         // The name in a region may bring other rules, which take a second read.
         let mut may_read_again = true;
         loop {
@@ -262,20 +278,20 @@ impl TargetState {
                 .open(&self.discovered, self.scope(is_measured), &self.context);
             let pending = self.readers.request(request.since, permit.is_granted);
             if request.may_wait && !pending.is_empty() {
-                return Err(Progress::Waiting(pending));
+                return Break(Progress::Waiting(pending));
             }
             let results = self.readers.read(request.row, permit, &self.context);
             let known_start = self.reader_info.started;
             if !self.update_reader_info(&results) {
-                return Ok(results);
+                return Continue(results);
             }
             // A successor with the same pid may have taken over the file.
             let has_new_writer = known_start.is_some() && known_start != self.reader_info.started;
             if has_new_writer && self.has_process_ended() {
-                return Err(Progress::Ended);
+                return Break(Progress::Ended);
             }
             if !self.choose() || !std::mem::take(&mut may_read_again) {
-                return Ok(results);
+                return Continue(results);
             }
         }
     }

@@ -1,13 +1,13 @@
 //! Walks a snapshot family by family. A snapshot is ordered by target, but every Prometheus format
 //! needs each family's samples in one block.
 
-use std::hint::black_box;
 use std::ops::Range;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::family_index::{FamilyIndex, IndexCache, Run};
+use crate::memory::prefetch;
 use crate::model::{Family, Group, LabelText, Section, Snapshot, StoredValue, Value};
 
 const BATCH_LENGTH: usize = 64;
@@ -97,8 +97,8 @@ impl SamplesByFamily {
         }
     }
 
-    /// Fills `batch` with the samples from `start` on. Each target's lie in another place in memory. In these
-    /// short loops their cache misses overlap, where an encoder would wait for each in turn.
+    /// Fills `batch` with the samples from `start` on. They lie all over the heap. In these short loops
+    /// their cache misses overlap, where an encoder would wait for each in turn.
     fn fetch<'a>(&'a self, block: usize, start: Cursor, batch: &mut Batch<'a>) {
         batch.clear();
         let mut skipped = start.series;
@@ -112,6 +112,9 @@ impl SamplesByFamily {
                 let Some(value) = section.stored_value(group, position) else {
                     continue;
                 };
+                if let StoredValue::Other(Value::Distribution(it)) = value {
+                    prefetch(&**it);
+                }
                 let sample = TargetSample {
                     identity: LabelText(identity),
                     labels: section.table.labels(position),
@@ -129,8 +132,7 @@ impl SamplesByFamily {
         }
         for (sample, _) in batch {
             if let StoredValue::Other(Value::Distribution(it)) = sample.value {
-                // One cache line holds eight counts.
-                black_box((it.sum, it.counts.iter().take(32).step_by(7).max().copied()));
+                prefetch(&*it.counts);
             }
         }
     }

@@ -3,11 +3,12 @@
 //! `prometheus-client` gives the same bytes, as a test shows. It takes five times as long, since it
 //! renders every label and bound for every line, and it cannot stop halfway.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::by_family::{Cursor, SamplesByFamily, TargetSample};
 use crate::model::{
-    Buckets, Family, Kind, LabelText, Number, StoredValue, Unit, Value, names, render_label,
+    Buckets, Family, Kind, LabelText, Number, StoredValue, Unit, Value, render_label,
 };
 
 /// A chunk ends with the first sample that takes it past this length.
@@ -31,8 +32,11 @@ struct Writer {
     name: Vec<u8>,
     /// Whether that is a UTF-8 name.
     is_quoted: bool,
-    /// The buckets of the block's last histogram, and for each the part of its line with `le`.
-    bounds: Option<(Option<Buckets>, Vec<Vec<u8>>)>,
+    /// The buckets of the block's last histogram, if it has had one.
+    buckets: Option<Option<Buckets>>,
+    /// For each of those buckets, the part of its line with `le`, and where that lies.
+    bound_text: Vec<u8>,
+    bound_ranges: Vec<Range<usize>>,
     /// The other part of the lines of one histogram's buckets.
     labels: Vec<u8>,
 }
@@ -91,7 +95,7 @@ impl Iterator for TextEncoder {
 impl Writer {
     /// Writes a family's `HELP`, `TYPE` and `UNIT` lines. Its name and help never need escaping.
     fn describe(&mut self, text: &mut Vec<u8>, family: &Family) {
-        (self.bounds, self.is_quoted) = (None, names::needs_quotes(family.name(), true));
+        (self.buckets, self.is_quoted) = (None, family.needs_quotes());
         let quote = if self.is_quoted { "\"" } else { "" };
         self.name.clear();
         append(&mut self.name, [family.name(), family.suffix()]);
@@ -200,21 +204,15 @@ impl Writer {
             }
             false => append(&mut self.labels, [name, "_bucket{", labels[0], labels[1]]),
         }
-        let part_with = |bound: &str| match is_open_metrics {
-            true => [name, "_bucket{le=\"", bound, "\""].concat().into_bytes(),
-            false => ["le=\"", bound, "\"} "].concat().into_bytes(),
-        };
-        self.bounds.take_if(|(known, _)| known.as_ref() != buckets);
-        let (_, parts) = self.bounds.get_or_insert_with(|| {
-            let bounds = buckets.into_iter().flat_map(Buckets::bounds);
-            let parts = bounds.map(|&it| part_with(&format_bound(it, is_open_metrics)));
-            (buckets.cloned(), parts.chain([part_with("+Inf")]).collect())
-        });
+        if self.buckets.as_ref().map(Option::as_ref) != Some(buckets) {
+            self.render_bounds(name, buckets);
+        }
         let mut below = 0;
-        for (part, count) in parts.iter().zip(counts) {
+        for (range, count) in self.bound_ranges.iter().zip(counts) {
+            let part = &self.bound_text[range.clone()];
             let [first, second] = match is_open_metrics {
-                true => [part, &self.labels],
-                false => [&self.labels, part],
+                true => [part, &self.labels[..]],
+                false => [&self.labels[..], part],
             };
             text.extend_from_slice(first);
             text.extend_from_slice(second);
@@ -224,6 +222,30 @@ impl Writer {
         if !is_open_metrics {
             totals(text);
         }
+    }
+
+    fn render_bounds(&mut self, name: &str, buckets: Option<&Buckets>) {
+        let text = &mut self.bound_text;
+        text.clear();
+        self.bound_ranges.clear();
+        let (before, after) = match self.is_open_metrics {
+            true => ([name, "_bucket{le=\""], "\""),
+            false => (["", "le=\""], "\"} "),
+        };
+        let bounds = buckets.into_iter().flat_map(Buckets::bounds).copied();
+        for bound in bounds.map(Some).chain([None]) {
+            let start = text.len();
+            append(text, before);
+            match bound {
+                None => append(text, ["+Inf"]),
+                // Prometheus 2 stores a bound as it is spelled, so each format must use its customary spelling.
+                Some(it) if self.is_open_metrics => append(text, [dtoa::Buffer::new().format(it)]),
+                Some(it) => append(text, [&format_as_go(it)]),
+            }
+            append(text, [after]);
+            self.bound_ranges.push(start..text.len());
+        }
+        self.buckets = Some(buckets.cloned());
     }
 }
 
@@ -275,12 +297,8 @@ fn append_value(text: &mut Vec<u8>, value: Number) {
     text.push(b'\n');
 }
 
-/// Prometheus 2 stores a bound as it is spelled, so each format must use its customary spelling. For
-/// text 0.0.4 that is Go's `%g`.
-fn format_bound(bound: f64, is_open_metrics: bool) -> String {
-    if is_open_metrics {
-        return dtoa::Buffer::new().format(bound).into();
-    }
+/// Spells a number as Go's `%g` does.
+fn format_as_go(bound: f64) -> String {
     let scientific = format!("{bound:e}");
     let (digits, exponent) = scientific.split_once('e').unwrap_or_default();
     match exponent.parse::<i32>().unwrap_or(0) {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::cgroup_meter::CgroupMeter;
 use super::families::*;
 use super::thread_meter::ThreadMeter;
+use crate::memory::prefetch;
 use crate::model::{CounterId, Family, Number, Problem, Row, Schema, label};
 use crate::os::OpenError;
 use crate::procfs::{CgroupUsage, Program, Usage, UsageMeter};
@@ -97,6 +98,7 @@ impl Reader for ProcessReader {
     fn read(&mut self, row: &mut Row, _: &mut ParsePermit) -> Result<Option<Arc<Schema>>, Problem> {
         let explain = |error| OpenError::Io(error).into_problem("the process's stat file");
         row.clear();
+        prefetch(self.threads.groups());
         let usage = self.usage.measure().map_err(explain)?;
         let (program, mut has_cgroup) = (&self.usage.program, self.has_cgroup == Some(true));
         if let Some(usage) = usage.filter(|_| self.detail != Detail::Liveness) {
