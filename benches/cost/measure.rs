@@ -132,8 +132,12 @@ pub fn millis(duration: Duration) -> f64 {
 }
 
 /// For each case the median of several rounds, in which the cases take turns.
-pub fn medians<const N: usize>(mut round: impl FnMut() -> [f64; N]) -> [f64; N] {
-    let rounds = Vec::from_iter((0..crate::full_or_quick(7, 1)).map(|_| round()));
+pub fn medians<const N: usize>(round: impl FnMut() -> [f64; N]) -> [f64; N] {
+    medians_of(7, round)
+}
+
+fn medians_of<const N: usize>(rounds: usize, mut round: impl FnMut() -> [f64; N]) -> [f64; N] {
+    let rounds = Vec::from_iter((0..crate::full_or_quick(rounds, 1)).map(|_| round()));
     std::array::from_fn(|case| {
         let mut figures = Vec::from_iter(rounds.iter().map(|round| round[case]));
         figures.sort_by(f64::total_cmp);
@@ -150,7 +154,8 @@ impl Drop for Server {
 
 /// In milliseconds. Each case is a server, and whether it compresses.
 pub fn cpu_per_scrape<const N: usize>(cases: [(&Server, bool); N], scrapes: usize) -> [f64; N] {
-    medians(|| {
+    // On a shared host the speed of memory drifts within seconds, so the rounds must span several.
+    medians_of(41, || {
         cases.map(|(server, gzip)| {
             let before = server.cpu_time("");
             (0..scrapes).for_each(|_| drop(server.scrape(gzip)));
