@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Family, Group, LabelText, Labels, Number, SeriesTable, StoredValue, Value, Values};
 
-/// Packing copies the values, which would only double the memory of a section with more than this.
+/// Packing copies the values. A section with more than this is left alone, so that it is never in memory twice.
 const MAX_PACKED_VALUES: usize = 1024;
 
 #[derive(Clone, Debug)]
@@ -73,7 +73,8 @@ impl Section {
         }
     }
 
-    pub fn values(&self) -> &Values {
+    /// Where its values are stored. After `pack` its table's indexes no longer apply there, so use `value`.
+    pub fn storage(&self) -> &Values {
         &self.values
     }
 
@@ -136,6 +137,7 @@ impl Section {
         })
     }
 
+    /// The memory that it keeps in use. After `pack` that includes the values of its neighbours.
     pub fn heap_bytes(&self) -> usize {
         self.table.heap_bytes() + self.values.heap_bytes()
     }

@@ -33,6 +33,8 @@ pub struct UsageMeter {
     /// Whether to ask the kernel for the limits directly. One refusal ends that, since security
     /// modules log each.
     may_ask: bool,
+    /// If false, `measure` leaves out the descriptors and their limit.
+    pub counts_descriptors: bool,
 }
 
 impl UsageMeter {
@@ -42,6 +44,7 @@ impl UsageMeter {
             stat: None,
             descriptors: None,
             may_ask: true,
+            counts_descriptors: true,
         }
     }
 
@@ -75,6 +78,9 @@ impl UsageMeter {
     }
 
     fn open_descriptors(&mut self, stat: &Stat) -> Option<u64> {
+        if !self.counts_descriptors {
+            return None;
+        }
         let (process, known) = (&self.program.process, self.descriptors.take());
         // Without a main thread the directory is that of another thread, which may end too.
         if !stat.has_lost_main_thread() {
@@ -102,6 +108,9 @@ impl UsageMeter {
     }
 
     fn max_descriptors(&mut self) -> Option<u64> {
+        if !self.counts_descriptors {
+            return None;
+        }
         let process = &self.program.process;
         if self.may_ask
             && let Some(limit) = ask_max_descriptors(process.pid())

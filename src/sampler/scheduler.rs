@@ -13,8 +13,11 @@ use crate::memory::ChangeDetector;
 use crate::model::Row;
 use crate::series::{ReaderState, SamplerSettings};
 
-/// A change detector keeps a region mapped, so those of dead targets are dropped at least this often.
+/// A change detector keeps a region mapped, so the thread wakes at least this often to drop those of dead targets.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+/// Looking for dead members costs a cache miss for each, as much as the rest of a tick. So among many it is done
+/// less often than at every tick, but still twice a second.
+const SWEEP_PERIOD_PER_MEMBER: Duration = Duration::from_micros(500);
 
 #[derive(Default)]
 pub struct Sampler {
@@ -164,9 +167,9 @@ impl<T> PollSet<T> {
     ) -> bool {
         let now = Instant::now();
         let tick = self.timer.as_mut().and_then(|it| it.tick(now));
-        // This costs a cache miss for each member, as much as the rest of a tick.
         if now >= self.next_sweep {
-            self.next_sweep = now + LONGEST_SLEEP / 2;
+            let period = SWEEP_PERIOD_PER_MEMBER * self.members.len() as u32;
+            self.next_sweep = now + period.min(LONGEST_SLEEP / 2);
             self.members
                 .retain(|member| member.shared.strong_count() > 0);
         }

@@ -238,7 +238,7 @@ impl SeriesState {
     }
 }
 
-/// Scales a value and adds it to `values`. Returns false, and adds none, if its series cannot have it.
+/// Scales a value and adds it to `values`. If its series cannot have it, adds an absent one and returns false.
 #[inline(always)]
 fn store(values: &mut Values, definition: &Definition, raw: Option<Value>) -> bool {
     match raw {

@@ -66,6 +66,7 @@ impl ValueState {
         }
     }
 
+    /// This is only for a series that has no [`stateless_formula`].
     #[inline(always)]
     pub fn advance(&mut self, series: &Definition, row: &Row) -> Result<Option<Value>, Invalid> {
         let accumulates = matches!(series.family.kind(), Kind::Counter | Kind::Histogram);
@@ -78,7 +79,7 @@ impl ValueState {
                     Some(pair) => Ok(estimator.follow(pair).cloned().map(Value::Distribution)),
                 }
             }
-            (Computation::SumCount(_), _) => Ok(None),
+            (Computation::SumCount(_) | Computation::Exact(_), _) => Ok(None),
             (Computation::Stateful(formula), _) => {
                 let mut formula_state = match std::mem::take(self) {
                     Self::Stateful(kept) => kept,
@@ -93,7 +94,6 @@ impl ValueState {
                     value => Ok(value),
                 }
             }
-            (Computation::Exact(formula), _) => Ok(formula(row)),
             // This is the usual counter, for which the general check is needlessly slow.
             (Computation::Formula(formula), Self::Whole(total)) => match formula(row) {
                 Some(Value::Number(Number::Int(read @ 0..))) => {

@@ -21,7 +21,7 @@ use crate::sampler::Sampler;
 
 /// A target whose read is still outdated after this many is left out of the snapshot.
 const MAX_READS: usize = 4;
-/// The values of this many targets are packed together.
+/// Each time this many targets are read, their values go through `Section::pack`. A few left over stay as they are.
 const TARGETS_PER_PACK: usize = 32;
 
 pub struct Collector {

@@ -83,7 +83,7 @@ impl Status {
     pub fn prefetch(&self) {
         prefetch(&*self.identity);
         prefetch(&*self.section.table);
-        prefetch(self.section.values());
+        prefetch(self.section.storage());
     }
 
     /// `sections` hold the target's other series.

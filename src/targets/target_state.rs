@@ -95,8 +95,8 @@ impl TargetState {
         }
     }
 
-    /// Asks the processor for the memory that a read needs. What another object points to comes after it,
-    /// since only that object tells the address.
+    /// Asks the processor for the memory that a read needs. Pointers are followed last, to give the objects
+    /// that hold them time to arrive.
     pub fn prefetch(&self) {
         let (discovered, status) = (&*self.discovered, self.status.as_deref());
         prefetch(discovered);

@@ -89,7 +89,9 @@ impl FamilyIndex {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        size_of_val(&*self.tables) + size_of_val(&*self.blocks) + size_of_val(&*self.runs)
+        // A `Weak` keeps the allocation of a table that is gone, though not what that pointed to.
+        let of_tables = self.tables.len() * (3 * size_of::<usize>() + size_of::<SeriesTable>());
+        of_tables + size_of_val(&*self.blocks) + size_of_val(&*self.runs)
     }
 
     fn is_for(&self, tables: &[&Arc<SeriesTable>]) -> bool {

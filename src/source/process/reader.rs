@@ -58,9 +58,11 @@ pub struct ProcessReader {
 
 impl ProcessReader {
     pub fn new(program: Arc<Program>, detail: Detail) -> Self {
+        let mut usage = UsageMeter::new(program);
+        usage.counts_descriptors = detail == Detail::Everything;
         Self {
             detail,
-            usage: UsageMeter::new(program),
+            usage,
             cgroup: CgroupMeter::new(),
             threads: ThreadMeter::default(),
             has_cgroup: None,
