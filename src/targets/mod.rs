@@ -32,6 +32,7 @@ mod target_state;
 #[cfg(test)]
 mod tests;
 mod utf8_table;
+mod writer_info;
 
 pub use self::assessment::{Assessment, EndedService, TargetAssessment};
 pub use self::collector::Collector;

@@ -3,8 +3,8 @@
 //! Everything here runs under the target's own lock, and never waits for a reader that may block.
 
 use std::ops::ControlFlow::{self, Break, Continue};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use super::context::Context;
@@ -16,16 +16,16 @@ use super::reader_result::ReaderResult;
 use super::readers::{Readers, Scope};
 use super::served_series::ServedSeries;
 use super::status::Status;
+use super::writer_info::WriterInfo;
 use crate::discovery::{DiscoveredTarget, TargetKey};
 use crate::memory::prefetch;
 use crate::model::{
-    Claim, Identity, Matches, Problem, ReaderInfo, Row, Sections, State, TargetInfo,
-    TargetSnapshot, names,
+    Claim, Identity, Matches, Problem, Row, Sections, State, TargetInfo, TargetSnapshot, names,
 };
 use crate::os::{clock, panics};
 use crate::rules::{self, Choice, RuleSet};
-use crate::series::{CompiledSchema, PendingRead, SeriesConfig};
-use crate::source::{Input, ParsePermit, Writer};
+use crate::series::{PendingRead, SeriesConfig};
+use crate::source::{ParsePermit, Writer};
 
 pub struct TargetState {
     key: TargetKey,
@@ -34,11 +34,7 @@ pub struct TargetState {
     lifecycle: Lifecycle,
     pub readers: Readers,
     pub served: ServedSeries,
-    /// What the input in `named_by` has told about the writer. It stands while that cannot be read.
-    reader_info: ReaderInfo,
-    named_by: Option<Input>,
-    /// The schema that `reader_info` was last compared with.
-    named_in: Weak<CompiledSchema>,
+    writer: WriterInfo,
     /// The result of the `[[target]]` tables, or `None` if they must be applied again.
     choice: Option<Choice>,
     /// The indexes of the `[[field]]` tables that apply to it.
@@ -81,9 +77,7 @@ impl TargetState {
             lifecycle: Lifecycle::Starting { until: None },
             readers: Readers::default(),
             served: ServedSeries::default(),
-            reader_info: ReaderInfo::default(),
-            named_by: None,
-            named_in: Weak::new(),
+            writer: WriterInfo::default(),
             choice: None,
             fields: Vec::new(),
             has_new_choice: true,
@@ -121,8 +115,7 @@ impl TargetState {
             (self.context, self.choice, self.claim) = (context, None, None);
         }
         if !Arc::ptr_eq(&discovered, &self.discovered) {
-            let is_kept = |known: &Input| discovered.inputs.iter().any(|it| it.is_same(known));
-            (self.named_by, self.named_in) = (self.named_by.take().filter(is_kept), Weak::new());
+            self.writer.set_inputs(&discovered.inputs);
             self.readers.invalidate();
             (self.discovered, self.choice) = (discovered, None);
         }
@@ -281,12 +274,12 @@ impl TargetState {
                 return Break(Progress::Waiting(pending));
             }
             let results = self.readers.read(request.row, permit, &self.context);
-            let known_start = self.reader_info.started;
-            if !self.update_reader_info(&results) {
+            let known_start = self.writer.info.started;
+            if !self.writer.update(&self.discovered.inputs, &results) {
                 return Continue(results);
             }
             // A successor with the same pid may have taken over the file.
-            let has_new_writer = known_start.is_some() && known_start != self.reader_info.started;
+            let has_new_writer = known_start.is_some() && known_start != self.writer.info.started;
             if has_new_writer && self.has_process_ended() {
                 return Break(Progress::Ended);
             }
@@ -296,33 +289,9 @@ impl TargetState {
         }
     }
 
-    /// Takes the writer's name and version from the first input that has ever told them, so that
-    /// they stay when that input fails. Returns whether they have changed.
-    fn update_reader_info(&mut self, results: &[ReaderResult]) -> bool {
-        for result in results {
-            let Some(input) = result.input.map(|index| &self.discovered.inputs[index]) else {
-                break;
-            };
-            if let (Ok(_), Some(schema)) = (&result.outcome, &result.schema) {
-                if self.named_in.as_ptr() == Arc::as_ptr(schema) {
-                    return false;
-                }
-                (self.named_by, self.named_in) = (Some(input.clone()), Arc::downgrade(schema));
-                let is_change = schema.info != self.reader_info;
-                if is_change {
-                    self.reader_info.clone_from(&schema.info);
-                }
-                return is_change;
-            } else if self.named_by.iter().any(|it| it.is_same(input)) {
-                break;
-            }
-        }
-        false
-    }
-
     /// Applies the `[[target]]` tables. Returns whether other rules apply to its series now.
     fn choose(&mut self) -> bool {
-        let (found, told) = (&self.discovered.info, &self.reader_info);
+        let (found, told) = (&self.discovered.info, &self.writer.info);
         let found = TargetInfo {
             name: names::shorten(told.program.as_ref().unwrap_or(&found.name)).into(),
             version: told.version.as_deref().map(|it| names::shorten(it).into()),
