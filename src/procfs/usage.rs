@@ -51,7 +51,8 @@ impl UsageMeter {
     /// Also tells the program what it finds. Returns `None` once that has ended.
     pub fn measure(&mut self) -> io::Result<Option<Usage>> {
         // This goes by the pid, so it must come before the proof that the pid is still the program's.
-        let max_descriptors = self.max_descriptors();
+        let is_counting = self.counts_descriptors;
+        let max_descriptors = is_counting.then(|| self.max_descriptors()).flatten();
         let stat = match self.read_stat() {
             Err(error) if is_gone(&error) => None,
             outcome => Some(outcome?),
@@ -61,7 +62,7 @@ impl UsageMeter {
             cpu_seconds: stat.cpu_millis() as f64 / 1000.0,
             resident_bytes: stat.resident_bytes(),
             virtual_bytes: stat.virtual_bytes,
-            open_descriptors: self.open_descriptors(&stat),
+            open_descriptors: is_counting.then(|| self.open_descriptors(&stat)).flatten(),
             max_descriptors,
             start_seconds: self.program.start_time(),
             stat,
@@ -78,9 +79,6 @@ impl UsageMeter {
     }
 
     fn open_descriptors(&mut self, stat: &Stat) -> Option<u64> {
-        if !self.counts_descriptors {
-            return None;
-        }
         let (process, known) = (&self.program.process, self.descriptors.take());
         // Without a main thread the directory is that of another thread, which may end too.
         if !stat.has_lost_main_thread() {
@@ -108,9 +106,6 @@ impl UsageMeter {
     }
 
     fn max_descriptors(&mut self) -> Option<u64> {
-        if !self.counts_descriptors {
-            return None;
-        }
         let process = &self.program.process;
         if self.may_ask
             && let Some(limit) = ask_max_descriptors(process.pid())

@@ -23,14 +23,18 @@ pub struct Invalid;
 /// The formula of a series that remembers nothing, such as a gauge. Only the others have a [`ValueState`].
 #[inline]
 pub fn stateless_formula(series: &Definition) -> Option<&Formula> {
-    let accumulates = matches!(series.family.kind(), Kind::Counter | Kind::Histogram);
     match &series.computation {
         Computation::Exact(formula) => Some(formula),
-        Computation::Formula(formula) | Computation::Wrapping(formula) if !accumulates => {
+        Computation::Formula(formula) | Computation::Wrapping(formula) if !accumulates(series) => {
             Some(formula)
         }
         _ => None,
     }
+}
+
+#[inline]
+fn accumulates(series: &Definition) -> bool {
+    matches!(series.family.kind(), Kind::Counter | Kind::Histogram)
 }
 
 impl ValueState {
@@ -69,7 +73,6 @@ impl ValueState {
     /// This is only for a series that has no [`stateless_formula`].
     #[inline(always)]
     pub fn advance(&mut self, series: &Definition, row: &Row) -> Result<Option<Value>, Invalid> {
-        let accumulates = matches!(series.family.kind(), Kind::Counter | Kind::Histogram);
         let wraps = matches!(series.computation, Computation::Wrapping(_));
         match (&series.computation, &mut *self) {
             (Computation::SumCount(computation), Self::SumCount(estimator)) => {
@@ -88,7 +91,7 @@ impl ValueState {
                 let value = formula(&mut formula_state, row);
                 *self = Self::Stateful(formula_state);
                 match value {
-                    Some(Value::Number(number)) if accumulates && number.as_f64() < 0.0 => {
+                    Some(Value::Number(number)) if accumulates(series) && number.as_f64() < 0.0 => {
                         Err(Invalid)
                     }
                     value => Ok(value),
