@@ -31,7 +31,7 @@ mod target_info;
 pub mod testing;
 mod utf8_label;
 mod value;
-mod values;
+mod value_slots;
 
 pub use byte_size::ByteSize;
 pub use definition::{
@@ -67,4 +67,4 @@ pub use tables::tables;
 pub use target_info::{Identity, IdentityLabel, Lookup, Placement, RuntimeName, TargetInfo};
 pub use utf8_label::Utf8Label;
 pub use value::Value;
-pub use values::{StoredValue, Values};
+pub use value_slots::{StoredValue, Values};

@@ -80,7 +80,7 @@ impl UsageMeter {
 
     fn open_descriptors(&mut self, stat: &Stat) -> Option<u64> {
         let (process, known) = (&self.program.process, self.descriptors.take());
-        // Without a main thread the directory is that of another thread, which may end too.
+        // Once the main thread has ended, another thread's directory is read. That thread may end too, so it is not kept.
         if !stat.has_lost_main_thread() {
             let open = || process.open_with("fd", OFlags::PATH).ok();
             self.descriptors = CachedFd::while_plentiful(known, open);

@@ -97,7 +97,7 @@ impl ValueState {
                     value => Ok(value),
                 }
             }
-            // This is the usual counter, for which the general check is needlessly slow.
+            // Most counters are whole numbers that do not wrap. This does for them what `check_counter` would, but faster.
             (Computation::Formula(formula), Self::Whole(total)) => match formula(row) {
                 Some(Value::Number(Number::Int(read @ 0..))) => {
                     Ok(confirmed(total.follow([read])).map(|[total]| total.into()))

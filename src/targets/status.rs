@@ -66,7 +66,7 @@ impl Status {
             ),
             identity,
             state,
-            // All empty lists share one allocation.
+            // `Arc::default` allocates nothing, so healthy targets share one empty list.
             problems: match problems.is_empty() {
                 true => Arc::default(),
                 false => problems.into(),

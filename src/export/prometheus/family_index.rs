@@ -1,5 +1,6 @@
 //! Tells where each family's series are among the sections of a snapshot.
 //!
+//! A *run* is the series that one section has of one family, and a *block* is all runs of one family.
 //! The index depends only on the sections' tables, so the next scrape can use it again.
 
 use std::ops::Range;
