@@ -34,6 +34,16 @@ impl History {
         self.is_due_after(self.step(), id, now)
     }
 
+    /// Whether a target whose last point is of the time `last` is due for another at `now`.
+    pub fn is_due_since(&self, last: f64, now: f64) -> bool {
+        is_step_apart(self.step(), last, now)
+    }
+
+    /// The time of the target's last point.
+    pub fn last_time(&self, id: &str) -> Option<f64> {
+        self.by_id.get(id)?.timeline.last_time()
+    }
+
     /// Adds a point if one is due. Someone who looks at a target's plots gets the finest step.
     /// `service` is asked for the target's service.
     pub fn record(
@@ -150,9 +160,13 @@ impl History {
     }
 
     fn is_due_after(&self, step: f64, id: &str, now: f64) -> bool {
-        let last = || self.by_id.get(id)?.timeline.last_time();
-        last().is_none_or(|it| (now - it).abs() >= STEP_TOLERANCE * step)
+        self.last_time(id)
+            .is_none_or(|it| is_step_apart(step, it, now))
     }
+}
+
+fn is_step_apart(step: f64, last: f64, now: f64) -> bool {
+    (now - last).abs() >= STEP_TOLERANCE * step
 }
 
 fn last_time(history: &TargetHistory) -> f64 {

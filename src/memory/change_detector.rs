@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
 
-use super::Mapping;
+use super::{Mapping, WorkingSet};
 
 /// Tells whether any of a few words has changed, for a fraction of the cost of a read.
 #[derive(Clone, Debug)]
@@ -37,6 +37,10 @@ impl ChangeDetector {
 
     pub fn heap_bytes(&self) -> usize {
         size_of_val(&*self.words)
+    }
+
+    pub fn add_to_working_set(&self, set: &mut WorkingSet) {
+        self.words.iter().take(4).for_each(|it| set.add_word(it.0));
     }
 
     pub fn set(&mut self) {

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
+use super::WorkingSet;
 use crate::model::{Interner, keyed_hash};
 
 /// A region's bytes, either mapped or copied. A load outside them gives `None`.
@@ -43,6 +44,10 @@ impl LayoutCheck {
 
     pub fn heap_bytes(&self) -> usize {
         size_of_val(&**self.offsets) + size_of_val(&*self.words)
+    }
+
+    pub fn add_to_working_set(&self, set: &mut WorkingSet) {
+        set.add(&*self.words);
     }
 
     /// Shares the offsets with the other regions that have the same layout.

@@ -20,6 +20,7 @@ mod pidfd;
 mod prefetch;
 #[allow(unsafe_code)]
 mod sigbus;
+mod working_set;
 
 pub use allocation_guard::AllocationGuard;
 pub use allocator::{request_trim, take_trim_request, trim_heap, tune_allocator};
@@ -29,5 +30,6 @@ pub use layout_check::{LayoutCheck, Memory};
 pub use mapping::{Mapping, with_untouched_mapping};
 pub use name_lookup::use_built_in_name_lookup;
 pub use pidfd::wait_status;
-pub use prefetch::prefetch;
+pub use prefetch::{prefetch, prefetch_counts, prefetch_values};
 pub use sigbus::faults_survived;
+pub use working_set::WorkingSet;

@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use super::{Interner, keyed_hash};
+
 const MAX_BUCKETS: usize = 100;
 
 /// Upper bounds, ascending, without `+Inf`.
@@ -88,6 +90,15 @@ impl Distribution {
             has_exponential: true,
             ..Self::counted(buckets, counts, 0.0)
         }
+    }
+
+    /// Many histograms stay empty, such as that of full collections, so all with these buckets share one until then.
+    pub fn empty(buckets: &Buckets) -> Arc<Self> {
+        static EMPTY: Interner<Distribution> = Interner::new();
+        let hash = keyed_hash(Vec::from_iter(
+            buckets.bounds().iter().map(|it| it.to_bits()),
+        ));
+        EMPTY.intern(hash, Arc::new(Self::new(buckets.clone())))
     }
 
     /// Makes a histogram from bucket counts that a program kept. It has no exponential buckets.

@@ -61,8 +61,8 @@ impl Limits {
         self.memory() / 12
     }
 
-    /// What the index of families may hold from one scrape to the next. It is no part of the last fifth: it
-    /// takes at most 8 of the bytes that are estimated for each series, so this only bounds what outlasts its targets.
+    /// What the index of families may hold from one scrape to the next. It is no part of the last fifth: the
+    /// estimates for series and families include it, so this only bounds what outlasts its targets.
     pub fn memory_for_index(&self) -> usize {
         self.memory() / 128
     }

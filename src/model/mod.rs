@@ -7,6 +7,7 @@ mod fair_share;
 mod family;
 mod field;
 mod finding;
+mod inputs;
 mod interning;
 mod interval;
 mod labels;
@@ -43,6 +44,7 @@ pub(crate) use family::families;
 pub use family::{Family, Kind, Unit};
 pub use field::{Field, FieldPath, PathStep};
 pub use finding::{Finding, Severity};
+pub use inputs::Inputs;
 pub use interning::{Interner, keyed_hash, keyed_hasher};
 pub use interval::Interval;
 pub use labels::{

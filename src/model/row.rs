@@ -1,5 +1,9 @@
 //! A row holds the raw counters that one read loads from a region, before any series is computed.
 
+use std::cell::Cell;
+
+use super::Inputs;
+
 /// The position of a raw counter in its reader's rows. Valid for one schema.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CounterId(pub usize);
@@ -26,11 +30,12 @@ pub struct Row {
     pub numbers: Vec<Option<Number>>,
     /// String counters. A source loads only those that it knows to hold no secrets.
     pub texts: Vec<(CounterId, String)>,
-    /// The time of the read in seconds on the writer's own clock, where that can be known.
-    pub now: Option<f64>,
+    now: Option<f64>,
     /// The position of `CounterId(0)` in `numbers`. It is set for each series that is computed, so
     /// that many series can share one formula.
     pub first_counter: usize,
+    /// What has been looked up since `take_inputs`.
+    inputs: Cell<Inputs>,
 }
 
 impl Row {
@@ -43,7 +48,9 @@ impl Row {
     #[inline]
     pub fn number(&self, id: CounterId) -> Option<Number> {
         // An id wraps around if it stands for a counter before the series' own.
-        *self.numbers.get(self.first_counter.wrapping_add(id.0))?
+        let position = self.first_counter.wrapping_add(id.0);
+        self.depend_on(Inputs::number_at(position));
+        *self.numbers.get(position)?
     }
 
     #[inline]
@@ -66,7 +73,29 @@ impl Row {
     }
 
     pub fn text(&self, id: CounterId) -> Option<&str> {
+        self.depend_on(Inputs::VOLATILE);
         let (_, text) = self.texts.iter().find(|(other, _)| *other == id)?;
         Some(text)
+    }
+
+    /// The time of the read in seconds on the writer's own clock, where that can be known.
+    pub fn now(&self) -> Option<f64> {
+        self.depend_on(Inputs::VOLATILE);
+        self.now
+    }
+
+    pub fn set_now(&mut self, now: Option<f64>) {
+        self.now = now;
+    }
+
+    /// A formula is run again only if one of its inputs has changed. The lookups above call this, and so
+    /// must a formula that uses anything else, such as a clock.
+    #[inline]
+    pub fn depend_on(&self, inputs: Inputs) {
+        self.inputs.set(self.inputs.get() | inputs);
+    }
+
+    pub fn take_inputs(&self) -> Inputs {
+        self.inputs.take()
     }
 }

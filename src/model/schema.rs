@@ -13,7 +13,7 @@ pub struct ReaderInfo {
     /// The name of the program, which never holds its arguments.
     pub program: Option<String>,
     pub version: Option<String>,
-    pub runtime: Option<RuntimeName>,
+    pub runtime: Option<Arc<RuntimeName>>,
     /// When the writer started, in Unix time.
     pub started: Option<f64>,
     /// The results of the operator's lookups that the region records.

@@ -101,15 +101,18 @@ impl SeriesList {
         (0..self.len()).map(|index| self.get(index))
     }
 
-    /// Yields only what a read needs of each series: its definition and its first counter.
+    /// Only what a read needs of a series: its definition and its first counter.
+    #[inline]
+    pub fn computation(&self, index: usize) -> (&Definition, usize) {
+        let entry = &self.entries[index];
+        (
+            &self.definitions[entry.definition as usize],
+            entry.first_counter as usize,
+        )
+    }
+
     pub fn computations(&self) -> impl Iterator<Item = (&Definition, usize)> {
-        let entries = self.entries.iter();
-        entries.map(|it| {
-            (
-                &self.definitions[it.definition as usize],
-                it.first_counter as usize,
-            )
-        })
+        (0..self.len()).map(|index| self.computation(index))
     }
 
     /// Returns an equal list that is in use already, or else this one.

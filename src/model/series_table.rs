@@ -80,6 +80,16 @@ impl SeriesTable {
         )
     }
 
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// Its entries, and the labels of all its series.
+    #[inline]
+    pub fn arrays(&self) -> (&[(u32, u32)], &str) {
+        (&self.entries, &self.labels)
+    }
+
     /// Where the value of the series at `position` is in `Values`.
     #[inline]
     pub fn value_index(&self, position: u32) -> usize {
@@ -93,8 +103,14 @@ impl SeriesTable {
     /// The series' own labels, without those that identify the target.
     #[inline]
     pub fn labels(&self, position: u32) -> LabelText<'_> {
+        LabelText(&self.labels[self.label_range(position)])
+    }
+
+    /// Where those labels lie in the text that `arrays` gives.
+    #[inline]
+    pub fn label_range(&self, position: u32) -> Range<usize> {
         let end = |position: u32| self.entries[position as usize].1 as usize;
-        LabelText(&self.labels[position.checked_sub(1).map_or(0, end)..end(position)])
+        position.checked_sub(1).map_or(0, end)..end(position)
     }
 
     pub fn heap_bytes(&self) -> usize {

@@ -1,10 +1,11 @@
 //! A target's metadata, and the identity that tells it from other targets.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{Labels, LaunchDigest, Problem, render_labels};
+use super::{Interner, Labels, LaunchDigest, Problem, keyed_hash, render_labels};
 
 /// The pod, container and systemd unit of a process, as far as the host can tell.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -45,11 +46,19 @@ pub enum Lookup {
 }
 
 /// The values of OpenTelemetry's `process.runtime.*` attributes.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct RuntimeName {
     pub name: String,
     pub version: Option<String>,
     pub description: Option<String>,
+}
+
+impl RuntimeName {
+    /// Returns the equal name of another target, or else this one.
+    pub fn intern(self) -> Arc<Self> {
+        static NAMES: Interner<RuntimeName> = Interner::new();
+        NAMES.intern(keyed_hash(&self), Arc::new(self))
+    }
 }
 
 /// What is known about a target apart from its counters.
@@ -76,7 +85,7 @@ pub struct TargetInfo {
     /// The names of its sources, joined by commas.
     pub source: String,
     pub version: Option<String>,
-    pub runtime: Option<RuntimeName>,
+    pub runtime: Option<Arc<RuntimeName>>,
     /// The Unix time at which the target's counters were zero. It does not change when the exporter
     /// restarts.
     pub started: Option<f64>,

@@ -35,6 +35,14 @@ impl Value {
         }
     }
 
+    /// The memory that it points to. The label of a state is shared, and does not count.
+    pub fn heap_bytes(&self) -> usize {
+        match self {
+            Self::Distribution(it) => it.heap_bytes(),
+            _ => 0,
+        }
+    }
+
     pub fn is_finite(&self) -> bool {
         match self {
             Self::Number(number) => number.as_f64().is_finite(),

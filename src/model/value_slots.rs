@@ -1,7 +1,6 @@
 //! What a read yields: one slot for each series.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
 use super::{Number, Value};
 
@@ -19,7 +18,7 @@ pub struct Values {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum SlotKind {
+pub enum SlotKind {
     Absent,
     Int,
     Float,
@@ -34,6 +33,16 @@ pub enum StoredValue<'a> {
     Other(&'a Value),
 }
 
+impl StoredValue<'_> {
+    /// For a histogram, how many of its observations are estimates.
+    pub fn estimated_observations(self) -> Option<Self> {
+        let Self::Other(Value::Distribution(it)) = self else {
+            return None;
+        };
+        Some(Self::Number(Number::Int(it.estimated.try_into().ok()?)))
+    }
+}
+
 impl<'a> From<StoredValue<'a>> for Cow<'a, Value> {
     fn from(stored: StoredValue<'a>) -> Self {
         match stored {
@@ -44,79 +53,106 @@ impl<'a> From<StoredValue<'a>> for Cow<'a, Value> {
 }
 
 impl Values {
-    pub fn with_capacity(capacity: usize) -> Self {
+    pub fn absent(length: usize) -> Self {
         Self {
-            kinds: Vec::with_capacity(capacity),
-            slots: Vec::with_capacity(capacity),
+            kinds: vec![SlotKind::Absent; length],
+            slots: vec![0; length],
             ..Self::default()
         }
-    }
-
-    /// Joins `parts`, which are equally long. First comes the first value of each, then the second
-    /// of each, and so on. A part that is not shared loses its histograms and states to the result.
-    pub fn interleave(parts: &mut [&mut Arc<Self>]) -> Self {
-        let total = |length: fn(&Self) -> usize| parts.iter().map(|it| length(it)).sum();
-        let mut all = Self {
-            kinds: vec![SlotKind::Absent; total(Self::len)],
-            slots: vec![0; total(Self::len)],
-            others: Vec::with_capacity(total(|it| it.others.len())),
-            bytes_of_others: total(|it| it.bytes_of_others),
-            starts: Vec::with_capacity(total(|it| it.starts.len())),
-        };
-        let stride = parts.len();
-        for (number, part) in parts.iter_mut().enumerate() {
-            let place = |index: usize| number + index * stride;
-            for (index, (&kind, &slot)) in part.kinds.iter().zip(&part.slots).enumerate() {
-                all.kinds[place(index)] = kind;
-                all.slots[place(index)] = match kind {
-                    SlotKind::Other => all.others.len() as u64 + slot,
-                    _ => slot,
-                };
-            }
-            let moved = |&(index, time): &(u32, f64)| (place(index as usize) as u32, time);
-            all.starts.extend(part.starts.iter().map(moved));
-            match Arc::get_mut(part) {
-                Some(part) => all.others.append(&mut part.others),
-                None => all.others.extend_from_slice(&part.others),
-            }
-        }
-        all.starts.sort_unstable_by_key(|it| it.0);
-        all
     }
 
     pub fn len(&self) -> usize {
         self.slots.len()
     }
 
-    pub fn push(&mut self, value: Option<Value>) {
+    pub fn set(&mut self, index: usize, value: Option<Value>) {
         match value {
-            None => self.push_number(None),
-            Some(Value::Number(number)) => self.push_number(Some(number)),
+            None => self.set_number(index, None),
+            Some(Value::Number(number)) => self.set_number(index, Some(number)),
             Some(other) => {
-                if let Value::Distribution(it) = &other {
-                    self.bytes_of_others += it.heap_bytes();
+                self.bytes_of_others += other.heap_bytes();
+                if self.kinds[index] == SlotKind::Other {
+                    let place = &mut self.others[self.slots[index] as usize];
+                    self.bytes_of_others -= std::mem::replace(place, other).heap_bytes();
+                } else {
+                    (self.kinds[index], self.slots[index]) =
+                        (SlotKind::Other, self.others.len() as u64);
+                    self.others.push(other);
                 }
-                self.kinds.push(SlotKind::Other);
-                self.slots.push(self.others.len() as u64);
-                self.others.push(other);
             }
         }
     }
 
     #[inline]
-    pub fn push_number(&mut self, number: Option<Number>) {
-        let (kind, slot) = match number {
-            None => (SlotKind::Absent, 0),
-            Some(Number::Int(value)) => (SlotKind::Int, value as u64),
-            Some(Number::Float(value)) => (SlotKind::Float, value.to_bits()),
-        };
-        self.kinds.push(kind);
-        self.slots.push(slot);
+    pub fn set_number(&mut self, index: usize, number: Option<Number>) {
+        if self.kinds[index] == SlotKind::Other {
+            self.drop_other(self.slots[index] as usize);
+        }
+        (self.kinds[index], self.slots[index]) = slot_of(number);
     }
 
-    /// Says that the total which was pushed last began at this Unix time, later than its target.
-    pub fn set_last_start(&mut self, start: f64) {
-        self.starts.push((self.len() as u32 - 1, start));
+    /// Leaves a gap in `others`, so that no other slot's index changes.
+    #[cold]
+    fn drop_other(&mut self, position: usize) {
+        self.bytes_of_others -=
+            std::mem::replace(&mut self.others[position], 0.into()).heap_bytes();
+    }
+
+    /// Whether a histogram or a state has become absent. Each time one comes back, it takes more memory.
+    pub fn has_gaps(&self) -> bool {
+        self.others.iter().any(|it| matches!(it, Value::Number(_)))
+    }
+
+    /// Takes `numbers`, which are as many as it has. Passes the index of each that differs to `on_change`.
+    #[inline]
+    pub fn update_numbers(&mut self, numbers: &[Option<Number>], mut on_change: impl FnMut(usize)) {
+        let known = self.kinds.iter_mut().zip(&mut self.slots);
+        for (index, ((kind, slot), &number)) in known.zip(numbers).enumerate() {
+            let new = slot_of(number);
+            if (*kind, *slot) != new {
+                (*kind, *slot) = new;
+                on_change(index);
+            }
+        }
+    }
+
+    /// Copies values without their starts. Each of `moves` is an index in `source`, and one here that is absent so far.
+    #[inline]
+    pub fn copy_from(&mut self, source: &Self, moves: impl Iterator<Item = (usize, usize)>) {
+        let first_other = self.others.len() as u64;
+        self.others.extend_from_slice(&source.others);
+        self.bytes_of_others += source.bytes_of_others;
+        let (kinds, slots) = (&mut self.kinds[..], &mut self.slots[..]);
+        for (from, to) in moves {
+            let kind = source.kinds[from];
+            let shift = if kind == SlotKind::Other {
+                first_other
+            } else {
+                0
+            };
+            (kinds[to], slots[to]) = (kind, source.slots[from] + shift);
+        }
+    }
+
+    /// Says when a total began, in Unix time, if that was later than its target.
+    pub fn set_start(&mut self, index: usize, start: Option<f64>) {
+        // Most totals have none, and a first read sets those that have in order.
+        if start.is_none() && self.starts.last().is_none_or(|it| (it.0 as usize) < index) {
+            return;
+        }
+        match (
+            self.starts.binary_search_by_key(&index, |it| it.0 as usize),
+            start,
+        ) {
+            (Ok(found), Some(start)) => self.starts[found].1 = start,
+            (Ok(found), None) => drop(self.starts.remove(found)),
+            (Err(place), Some(start)) => self.starts.insert(place, (index as u32, start)),
+            (Err(_), None) => {}
+        }
+    }
+
+    pub fn starts(&self) -> &[(u32, f64)] {
+        &self.starts
     }
 
     pub fn start(&self, index: usize) -> Option<f64> {
@@ -140,8 +176,9 @@ impl Values {
         }
     }
 
-    pub fn remove(&mut self, index: usize) {
-        self.kinds[index] = SlotKind::Absent;
+    /// Its three arrays, for prefetching.
+    pub fn arrays(&self) -> (&[SlotKind], &[u64], &[Value]) {
+        (&self.kinds, &self.slots, &self.others)
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -150,11 +187,22 @@ impl Values {
     }
 }
 
+#[inline]
+fn slot_of(number: Option<Number>) -> (SlotKind, u64) {
+    match number {
+        None => (SlotKind::Absent, 0),
+        Some(Number::Int(value)) => (SlotKind::Int, value as u64),
+        Some(Number::Float(value)) => (SlotKind::Float, value.to_bits()),
+    }
+}
+
 impl FromIterator<Option<Value>> for Values {
     fn from_iter<I: IntoIterator<Item = Option<Value>>>(items: I) -> Self {
-        let items = items.into_iter();
-        let mut values = Self::with_capacity(items.size_hint().0);
-        items.for_each(|it| values.push(it));
+        let items = Vec::from_iter(items);
+        let mut values = Self::absent(items.len());
+        (0..)
+            .zip(items)
+            .for_each(|(index, it)| values.set(index, it));
         values
     }
 }

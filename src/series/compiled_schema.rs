@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::SamplerSettings;
+use super::input_table::InputTable;
 use super::per_target_limits::PerTargetLimits;
 use crate::memory::AllocationGuard;
 use crate::model::{
@@ -32,6 +33,8 @@ pub struct CompiledSchema {
     pub info: ReaderInfo,
     pub life: i64,
     pub series: Arc<SeriesList>,
+    /// Without this, every read computes every series.
+    pub inputs: Option<Arc<InputTable>>,
     pub activity: Option<Activity>,
     pub problems: Vec<Problem>,
     /// The index of each rule, and how many series it matched.
@@ -83,6 +86,7 @@ impl CompiledSchema {
         Ok(Self {
             info: schema.info,
             life: schema.life,
+            inputs: InputTable::of(&series),
             activity: schema.activity,
             matches: ruled.matches,
             series,

@@ -6,7 +6,6 @@
 use std::sync::Arc;
 
 use super::counter::{Counter, Trend};
-use crate::memory::prefetch;
 use crate::model::{Buckets, Distribution, Scale, SumCount};
 
 /// An estimator keeps its state across reloads for as long as this stays the same.
@@ -35,19 +34,13 @@ pub struct HistogramEstimator {
 impl HistogramEstimator {
     pub fn new(config: EstimatorConfig) -> Self {
         Self {
-            histogram: Arc::new(Distribution::new(config.buckets.clone())),
+            histogram: Distribution::empty(&config.buckets),
             config,
             total: Counter::default(),
             baseline: None,
             total_offset: 0,
             waiting: None,
         }
-    }
-
-    #[inline]
-    pub fn prefetch(&self) {
-        prefetch(self);
-        prefetch(&*self.histogram);
     }
 
     /// Whether another read could change the result even if the region stays the same.
@@ -94,7 +87,7 @@ impl HistogramEstimator {
         }
         if count < baseline.count {
             baseline.count = 0;
-            self.histogram = Arc::new(Distribution::new(self.config.buckets.clone()));
+            self.histogram = Distribution::empty(&self.config.buckets);
         }
         self.baseline = Some(baseline);
     }

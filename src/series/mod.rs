@@ -4,10 +4,14 @@ mod background_reader;
 mod compiled_schema;
 mod counter;
 mod histogram_estimator;
+mod input_table;
+mod last_read;
 mod per_target_limits;
 mod reader_state;
 mod series_state;
 mod settings;
+#[cfg(test)]
+mod tests;
 mod value_state;
 
 pub use self::background_reader::PendingRead;

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::background_reader::{BackgroundReader, News, PendingRead};
 use super::compiled_schema::{CompiledSchema, SeriesConfig};
 use super::series_state::{Reading, SeriesState};
-use crate::memory::{ChangeDetector, prefetch};
+use crate::memory::{ChangeDetector, WorkingSet};
 use crate::model::{Activity, Problem, Row, Schema};
 use crate::os::clock::thread_cpu_time;
 use crate::os::panics;
@@ -124,11 +124,15 @@ impl ReaderState {
         matches!(self.loader, Loader::Background(_))
     }
 
-    pub fn prefetch(&self) {
-        self.series.prefetch();
+    pub fn add_to_working_set(&self, set: &mut WorkingSet) {
         if let Loader::Direct(reader) = &self.loader {
-            prefetch(&**reader);
+            set.add(&**reader);
+            reader.add_to_working_set(set);
         }
+        self.change_detector
+            .iter()
+            .for_each(|it| it.add_to_working_set(set));
+        self.series.add_to_working_set(set);
     }
 
     /// For a reader that may block, starts a read unless one has been made since `since`.

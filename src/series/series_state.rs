@@ -9,18 +9,19 @@ use rustc_hash::FxHashMap;
 
 use super::compiled_schema::{CompiledSchema, SeriesConfig};
 use super::histogram_estimator::{EstimatorConfig, HistogramEstimator};
+use super::last_read::LastRead;
 use super::value_state::{Invalid, ValueState, is_valid, is_valid_number, stateless_formula};
-use crate::memory::{AllocationGuard, prefetch};
+use crate::memory::{AllocationGuard, WorkingSet, prefetch};
 use crate::model::{
-    Computation, CounterId, Definition, ListedSeries, Problem, Reason, Row, Schema, SeriesList,
-    Value, Values,
+    Computation, CounterId, Definition, Inputs, ListedSeries, Problem, Reason, Row, Schema,
+    SeriesList, StoredValue, Value, Values,
 };
 use crate::os::clock::unix_seconds;
 
 /// The values of one read.
 pub struct Reading {
     /// One value for each series of the compiled schema.
-    pub values: Values,
+    pub values: Arc<Values>,
     /// When the daemon began to read these series, in Unix time.
     pub attached: f64,
     pub problems: Vec<Problem>,
@@ -36,6 +37,7 @@ pub struct SeriesState {
     compiled: Arc<CompiledSchema>,
     /// One state for each series of `compiled` that has no stateless formula.
     states: Vec<ValueState>,
+    last_read: Option<LastRead>,
     /// The memory of the states, and of the values that scrapes make from them.
     state_bytes: usize,
     /// When the daemon began to read, in Unix time.
@@ -49,6 +51,7 @@ impl SeriesState {
             source: None,
             compiled: Arc::default(),
             states: Vec::new(),
+            last_read: None,
             state_bytes: 0,
             attached: unix_seconds(),
         }
@@ -67,9 +70,18 @@ impl SeriesState {
         self.source.as_ref().map(|_| &self.compiled)
     }
 
-    pub fn prefetch(&self) {
-        prefetch(&*self.states);
-        prefetch(&*self.compiled);
+    /// Of the states it adds only those that every read advances. `evaluate` prefetches the rest if it needs them.
+    pub fn add_to_working_set(&self, set: &mut WorkingSet) {
+        set.add(&*self.compiled);
+        if let Some(last) = &self.last_read {
+            last.add_to_working_set(set);
+            for state in &self.states {
+                if let ValueState::Stateful(Some(of_formula)) = state {
+                    set.add(state);
+                    set.add(&**of_formula);
+                }
+            }
+        }
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -90,12 +102,17 @@ impl SeriesState {
         {
             return Ok(false);
         }
-        self.source = None;
+        (self.source, self.last_read) = (None, None);
         let source = Arc::downgrade(&schema);
         let schema = Arc::unwrap_or_clone(schema);
         let compiled = CompiledSchema::new(schema, &self.config, &self.compiled, keep_counters)?;
         let list = &compiled.series;
-        let state_bytes = list.computations().map(|it| self.bytes_of(it.0)).sum();
+        let of_last_read = compiled
+            .inputs
+            .as_ref()
+            .map(|_| LastRead::bytes_for(list.len()));
+        let of_series = list.computations().map(|it| self.bytes_of(it.0));
+        let state_bytes = of_series.chain(of_last_read).sum();
         AllocationGuard::new(&self.config.limits).allow(state_bytes)?;
 
         let (before, mut known) = (&self.compiled.series, std::mem::take(&mut self.states));
@@ -144,7 +161,7 @@ impl SeriesState {
         match definition.computation {
             Computation::SumCount(_) => 1024 + 16 * lines,
             _ if lines > 1 => 512 + 16 * lines,
-            _ => 48,
+            _ => 56,
         }
     }
 
@@ -176,6 +193,7 @@ impl SeriesState {
     /// Brings the watched series up to date. Returns whether one of them needs another read even if
     /// nothing changes.
     pub fn advance_watched(&mut self, row: &mut Row) -> bool {
+        self.last_read.iter_mut().for_each(LastRead::note_poll);
         let mut wants_a_read = false;
         let computations = self.compiled.series.computations();
         let computations = computations.filter(|it| stateless_formula(it.0).is_none());
@@ -189,36 +207,59 @@ impl SeriesState {
         wants_a_read
     }
 
+    /// Computes the series whose inputs have changed. The others keep their values.
     pub fn evaluate(&mut self, row: &mut Row) -> Reading {
-        // Prefetching more than this would only push the first out of the cache again.
-        self.states.iter().take(64).for_each(ValueState::prefetch);
-        let mut values = Values::with_capacity(self.compiled.series.len());
-        let (mut invalid, mut wants_a_read, mut next_state) = (None, false, 0);
-        for (definition, first) in self.compiled.series.computations() {
+        let CompiledSchema { series, inputs, .. } = &*self.compiled;
+        let last = self.last_read.take().filter(|it| it.fits(row));
+        let mut last = last.unwrap_or_else(|| LastRead::blank(row, series.len()));
+        let (changed, values) = (last.follow(row), last.values_mut());
+        if changed != Inputs::VOLATILE {
+            prefetch(&*self.states);
+            // Prefetching more than this would only push the first out of the cache again.
+            self.states.iter().take(64).for_each(ValueState::prefetch);
+        }
+        let (mut invalid, mut wants_a_read, mut is_settled) = (None, false, true);
+        let mut next_state = 0;
+        for index in 0..series.len() {
+            let inputs = inputs.as_ref().map(|it| &it.series[index]);
+            match inputs {
+                Some(it) if it.include_any_of(changed) => next_state = it.states_before,
+                Some(_) => {
+                    debug_assert!(
+                        is_current(values, series, index, row),
+                        "a formula must call `Row::depend_on`"
+                    );
+                    continue;
+                }
+                None => {}
+            }
+            let (definition, first) = series.computation(index);
             row.first_counter = first;
-            let is_valid = match stateless_formula(definition) {
-                Some(formula) => store(&mut values, definition, formula(row)),
+            row.take_inputs();
+            let raw = match stateless_formula(definition) {
+                Some(formula) => Ok(formula(row)),
                 None => {
                     let state = &mut self.states[next_state];
                     next_state += 1;
-                    let is_valid = match state.advance(definition, row) {
-                        Ok(raw) => store(&mut values, definition, raw),
-                        Err(Invalid) => {
-                            values.push_number(None);
-                            false
-                        }
-                    };
-                    if let Some(start) = state.start(self.attached) {
-                        values.set_last_start(start);
+                    let raw = state.advance(definition, row);
+                    values.set_start(index, state.start(self.attached));
+                    is_settled &= !state.wants_a_read();
+                    if !definition.watched.is_empty() {
+                        wants_a_read |= state.wants_a_read();
+                        row.depend_on(Inputs::POLLS);
                     }
-                    wants_a_read |= !definition.watched.is_empty() && state.wants_a_read();
-                    is_valid
+                    raw
                 }
             };
-            if !is_valid {
+            if !store(values, index, definition, raw) {
                 invalid = Some(&definition.family);
             }
+            inputs.iter().for_each(|it| it.add(row.take_inputs()));
         }
+        let values = last.values();
+        // A total that is in doubt, or an invalid value, must be looked at again even if nothing changes.
+        let may_skip = inputs.is_some() && is_settled && invalid.is_none();
+        self.last_read = Some(last).filter(|it| may_skip && it.fits(row));
         let problems = Vec::from_iter(invalid.map(|family| {
             Problem::new(
                 Reason::InvalidValue,
@@ -238,27 +279,47 @@ impl SeriesState {
     }
 }
 
-/// Scales a value and adds it to `values`. If its series cannot have it, adds an absent one and returns false.
+/// Scales a value and stores it. If its series cannot have it, stores an absent one and returns false.
 #[inline(always)]
-fn store(values: &mut Values, definition: &Definition, raw: Option<Value>) -> bool {
+fn store(
+    values: &mut Values,
+    index: usize,
+    definition: &Definition,
+    raw: Result<Option<Value>, Invalid>,
+) -> bool {
     match raw {
         // Nearly all values are numbers, which this keeps in registers.
-        Some(Value::Number(raw)) => {
+        Ok(Some(Value::Number(raw))) => {
             let number = definition.scale.of_number(raw);
             let is_valid = is_valid_number(number, definition);
-            values.push_number(Some(number).filter(|_| is_valid));
+            values.set_number(index, Some(number).filter(|_| is_valid));
             is_valid
         }
-        Some(raw) => {
+        Ok(Some(raw)) => {
             let value = definition.scale.apply(raw);
             let is_valid = is_valid(&value, definition);
-            values.push(Some(value).filter(|_| is_valid));
+            values.set(index, Some(value).filter(|_| is_valid));
             is_valid
         }
-        None => {
-            values.push_number(None);
-            true
+        absent => {
+            values.set_number(index, None);
+            absent.is_ok()
         }
+    }
+}
+
+/// Checks a series that is skipped, as far as that can be done without advancing a state.
+fn is_current(values: &Values, list: &SeriesList, index: usize, row: &mut Row) -> bool {
+    let (definition, first) = list.computation(index);
+    row.first_counter = first;
+    match (
+        stateless_formula(definition).and_then(|it| it(row)),
+        values.get(index),
+    ) {
+        (Some(Value::Number(raw)), Some(StoredValue::Number(kept))) => {
+            definition.scale.of_number(raw).as_f64().to_bits() == kept.as_f64().to_bits()
+        }
+        _ => true,
     }
 }
 

@@ -3,7 +3,9 @@
 use super::counter::{Counter, Trend};
 use super::histogram_estimator::HistogramEstimator;
 use crate::memory::prefetch;
-use crate::model::{Computation, Definition, Formula, FormulaState, Kind, Number, Row, Value};
+use crate::model::{
+    Computation, Definition, Formula, FormulaState, Inputs, Kind, Number, Row, Value,
+};
 
 #[derive(Default)]
 pub enum ValueState {
@@ -41,7 +43,7 @@ impl ValueState {
     #[inline]
     pub fn prefetch(&self) {
         match self {
-            Self::SumCount(estimator) => estimator.prefetch(),
+            Self::SumCount(estimator) => prefetch(&**estimator),
             Self::Stateful(Some(state)) => prefetch(&**state),
             _ => {}
         }
@@ -88,6 +90,8 @@ impl ValueState {
                     Self::Stateful(kept) => kept,
                     _ => None,
                 };
+                // What it looks up next time can depend on its state, so it is never skipped.
+                row.depend_on(Inputs::VOLATILE);
                 let value = formula(&mut formula_state, row);
                 *self = Self::Stateful(formula_state);
                 match value {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::memory::ChangeDetector;
+use crate::memory::{ChangeDetector, WorkingSet};
 use crate::model::{CounterId, Field, Limits, Lookup, Problem, Row, Schema};
 use crate::os::thread_pool::Queue;
 
@@ -30,6 +30,9 @@ pub trait Reader: Send {
     fn heap_bytes(&self) -> usize {
         0
     }
+
+    /// Adds the allocations that each read uses, so that they are prefetched. Its own fields are anyway.
+    fn add_to_working_set(&self, _set: &mut WorkingSet) {}
 
     /// Returns a cheap test for a change of the layout, or of `cells` of the latest schema. With
     /// `None`, the sampler has to read in order to know.

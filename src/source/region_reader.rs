@@ -10,7 +10,9 @@ use super::region_format::{Cells, MAX_PROBLEMS, RegionFormat, copy};
 use super::{
     BetweenScrapes, Blocking, FileSource, ParsePermit, Reader, ReaderOptions, Region, Writer,
 };
-use crate::memory::{AllocationGuard, Cell, ChangeDetector, LayoutCheck, Mapping, Memory};
+use crate::memory::{
+    AllocationGuard, Cell, ChangeDetector, LayoutCheck, Mapping, Memory, WorkingSet,
+};
 use crate::model::{CounterId, Problem, Reason, Row, Schema};
 use crate::os::{ForeignFile, REMOTE_TIMEOUT};
 
@@ -150,7 +152,7 @@ impl<F: RegionFormat> Reader for RegionReader<F> {
                 Fit::Invalid => break,
             };
             if is_good_enough {
-                row.now = self.format.now(row, &self.region);
+                row.set_now(self.format.now(row, &self.region));
                 self.parsed = parsed;
                 return Ok(new_schema);
             }
@@ -187,6 +189,13 @@ impl<F: RegionFormat> Reader for RegionReader<F> {
             let resident = it.extent.min((it.cells.numbers.len() + 2) * FAULT_AROUND);
             resident + size_of_val(&*it.cells.numbers) + it.layout_check.heap_bytes()
         })
+    }
+
+    fn add_to_working_set(&self, set: &mut WorkingSet) {
+        if let Some(parsed) = &self.parsed {
+            parsed.layout_check.add_to_working_set(set);
+            parsed.mapping.iter().for_each(|it| set.add(&**it));
+        }
     }
 
     fn change_detector(&self, cells: &[CounterId]) -> Option<ChangeDetector> {

@@ -59,7 +59,7 @@ impl Reading {
         let mut row = Row::default();
         let mut reader = format.open(&region, &Default::default());
         let schema = reader.read(&mut row, &mut ParsePermit::new(true))?.unwrap();
-        row.now = now.or(row.now);
+        row.set_now(now.or(row.now()));
         Ok(Self::evaluate(&schema, &mut row))
     }
 

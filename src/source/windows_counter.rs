@@ -63,7 +63,7 @@ impl WindowsCounter<'_> {
             }),
             (Meaning::StartTime, _) => Computation::Formula(formula(move |row| {
                 let start = seconds.of(raw(row).filter(|&ticks| ticks > 0)? as f64);
-                Some(row.now? - start).filter(|&elapsed| elapsed >= 0.0)
+                Some(row.now()? - start).filter(|&elapsed| elapsed >= 0.0)
             })),
             _ => Computation::Formula(formula(raw)),
         };

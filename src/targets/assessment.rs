@@ -4,10 +4,13 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use parking_lot::MutexGuard;
+
 use super::context::Context;
 use super::service::Service;
 use super::service_findings::{findings_of, unix_time_of};
-use crate::history::{Condition, findings_in};
+use super::target::{Target, TargetRead};
+use crate::history::{Condition, History, findings_in};
 use crate::model::{Finding, Identity, Snapshot, TargetSnapshot};
 use crate::os::clock;
 
@@ -89,19 +92,48 @@ impl Assessment {
     }
 }
 
-/// Adds the reads to the history, if that is kept.
-pub fn record<'a>(
-    targets: impl Iterator<Item = &'a TargetSnapshot>,
-    context: &Context,
-    is_watched: bool,
-) {
-    if context.daemon.keeps_history.load(Relaxed) {
-        let history = &mut *context.daemon.history.lock();
-        for target in targets {
-            let service = || with_service_of(target, context, |it| Arc::clone(&it.identity));
-            history.record(target, &context.config.sources, is_watched, service);
+/// Adds reads that someone is looking at to the history, if that is kept.
+pub fn record_watched(targets: &[TargetSnapshot], context: &Context) {
+    if let Some(mut history) = kept_history(context) {
+        targets
+            .iter()
+            .for_each(|it| record_one(&mut history, it, context, true));
+    }
+}
+
+/// Adds the reads that are due to the history, if that is kept. Each target remembers the time of its last
+/// point, so that the others need no lookup.
+pub fn record<'a>(reads: impl Iterator<Item = (&'a Target, &'a TargetRead)>, context: &Context) {
+    let Some(mut history) = kept_history(context) else {
+        return;
+    };
+    for (
+        target,
+        TargetRead {
+            snapshot,
+            last_point,
+            ..
+        },
+    ) in reads
+    {
+        if last_point.is_none_or(|it| history.is_due_since(it, snapshot.time)) {
+            record_one(&mut history, snapshot, context, false);
+            target.set_last_point(history.last_time(&snapshot.identity.id));
         }
     }
+}
+
+fn kept_history(context: &Context) -> Option<MutexGuard<'_, History>> {
+    let daemon = &context.daemon;
+    daemon
+        .keeps_history
+        .load(Relaxed)
+        .then(|| daemon.history.lock())
+}
+
+fn record_one(history: &mut History, target: &TargetSnapshot, context: &Context, is_watched: bool) {
+    let service = || with_service_of(target, context, |it| Arc::clone(&it.identity));
+    history.record(target, &context.config.sources, is_watched, service);
 }
 
 pub fn prune_history(context: &Context) {

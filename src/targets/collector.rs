@@ -15,14 +15,12 @@ use super::registry::{TargetList, TargetRegistry};
 use super::target::{Target, TargetRead};
 use crate::discovery::Change;
 use crate::history::PlotData;
-use crate::model::{Limits, Matches, MemoryUse, Section, Snapshot, TargetSnapshot};
+use crate::model::{Limits, Matches, MemoryUse, Snapshot, TargetSnapshot};
 use crate::os::clock;
 use crate::sampler::Sampler;
 
 /// A target whose read is still outdated after this many is left out of the snapshot.
 const MAX_READS: usize = 4;
-/// Each time this many targets are read, their values go through `Section::pack`. A few left over stay as they are.
-const TARGETS_PER_PACK: usize = 32;
 
 pub struct Collector {
     registry: TargetRegistry,
@@ -105,7 +103,7 @@ impl Collector {
             self.snapshot_of(id, deadline).unwrap_or_default(),
             self.context(),
         );
-        assessment::record(snapshot.targets.iter(), &context, true);
+        assessment::record_watched(&snapshot.targets, &context);
         let plots = context
             .daemon
             .history
@@ -200,16 +198,9 @@ fn read(
     unread.sort_by_cached_key(|&position| targets[position].read_millis() / 20);
     for _ in 0..MAX_READS {
         let batch = unread.iter().map(|&position| (position, targets[position]));
-        let mut unpacked = Vec::new();
         read_batch(batch, Purpose::Scrape { deadline }, |position, read| {
-            unpacked.push((position, read));
-            if unpacked.len() == TARGETS_PER_PACK {
-                let reads_of_pack = unpacked.iter_mut().filter_map(|it| it.1.as_mut());
-                Section::pack(reads_of_pack.flat_map(|it| &mut it.snapshot.sections));
-                unpacked.drain(..).for_each(|(at, it)| reads[at] = it);
-            }
+            reads[position] = read;
         });
-        unpacked.into_iter().for_each(|(at, it)| reads[at] = it);
         context.daemon.shares.lock().decide();
         let has_lost_families = context.families.removals() != removals;
         let has_lost_ids = context.ids.lock().releases != releases;
@@ -227,9 +218,15 @@ fn read(
             break;
         }
     }
-    let were_read = reads.iter().flatten().filter(|it| it.was_refused.is_some());
-    assessment::record(were_read.map(|it| &it.snapshot), context, false);
-    reads.into_iter().flatten().map(|it| it.snapshot).collect()
+    let all = targets
+        .iter()
+        .zip(&reads)
+        .filter_map(|(target, read)| Some((&***target, read.as_ref()?)));
+    assessment::record(all.filter(|it| it.1.was_refused.is_some()), context);
+    reads
+        .into_iter()
+        .filter_map(|it| Some(it?.snapshot))
+        .collect()
 }
 
 /// Whether the target still has the ID and the share of the limits that it was read with.

@@ -10,8 +10,11 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use parking_lot::Mutex;
 
-use crate::model::{Family, IdentityLabel, Kind, Problem, Reason, names};
+use crate::model::{Family, IdentityLabel, Interner, Kind, Problem, Reason, keyed_hash, names};
 use crate::rules::RULE_ORIGIN;
+
+/// Targets that hold the same families share one list of them.
+static HELD: Interner<[Arc<Family>]> = Interner::new();
 
 #[derive(Default)]
 pub struct FamilyRegistry {
@@ -132,7 +135,8 @@ impl FamilyRegistry {
             admitted.insert(rank, served);
         }
         self.note_removals(&unused);
-        held.families = admitted.values().cloned().collect();
+        let addresses = Vec::from_iter(admitted.values().map(Arc::as_ptr));
+        held.families = HELD.intern(keyed_hash(addresses), admitted.values().cloned().collect());
         admitted
     }
 

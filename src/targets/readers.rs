@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::context::Context;
 use super::reader_result::ReaderResult;
 use crate::discovery::DiscoveredTarget;
-use crate::memory::prefetch;
+use crate::memory::WorkingSet;
 use crate::model::{Reason, Row};
 use crate::procfs::Program;
 use crate::sampler::{TICKS, ThreadStateSampler};
@@ -163,10 +163,12 @@ impl Readers {
         }
     }
 
-    pub fn prefetch(&self) {
-        self.open.iter().for_each(|it| prefetch(&*it.state));
-        let unlocked = self.open.iter().filter_map(|it| it.state.try_lock());
-        unlocked.for_each(|it| it.prefetch());
+    pub fn add_to_working_set(&self, set: &mut WorkingSet) {
+        set.add(&*self.open);
+        for reader in &self.open {
+            set.add(&*reader.state);
+            reader.state.lock().add_to_working_set(set);
+        }
     }
 
     /// Starts the reads that may block, and returns those that have not finished.

@@ -192,7 +192,9 @@ impl SelfMetrics {
             *table = SeriesTable::of_series(series.iter().map(|it| (&SHARED[it.0.name()], &it.1)));
         }
         let values = Values::from_iter(samples.into_iter().map(|it| it.2));
-        snapshot.own.push(Section::new(Arc::clone(table), values));
+        snapshot
+            .own
+            .push(Section::new(Arc::clone(table), Arc::new(values)));
     }
 
     fn samples(&self, snapshot: &Snapshot, duration: Duration) -> Vec<Sample> {

@@ -13,7 +13,7 @@ use super::family_registry::{FamilyRegistry, HeldFamilies, rank};
 use super::label_settings::Exported;
 use super::reader_result::ReaderResult;
 use super::utf8_table::Utf8Families;
-use crate::memory::{AllocationGuard, prefetch};
+use crate::memory::{AllocationGuard, WorkingSet};
 use crate::model::{
     Computation, ESTIMATED, Family, Kind, LabelText, ListedSeries, Problem, Reason, Section,
     Sections, SeriesList, SeriesTable, TargetInfo, keyed_hash, label, rename_to_exported,
@@ -75,7 +75,7 @@ impl ServedSeries {
             if first.is_ok_and(|it| it.values.has(index as usize))
                 && let Ok(reading) = &mut results[later as usize].outcome
             {
-                reading.values.remove(there as usize);
+                Arc::make_mut(&mut reading.values).set(there as usize, None);
             }
         }
         // There is room for the target's status, which comes first.
@@ -89,10 +89,9 @@ impl ServedSeries {
         Ok(sections)
     }
 
-    pub fn prefetch(&self) {
-        prefetch(&*self.schemas);
-        prefetch(&*self.tables);
-        prefetch(&*self.held.families);
+    pub fn add_to_working_set(&self, set: &mut WorkingSet) {
+        set.add(&*self.schemas);
+        set.add(&*self.tables);
     }
 
     /// Says that the target's own labels may have changed.

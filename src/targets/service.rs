@@ -128,7 +128,7 @@ pub fn section_of<'a>(services: impl Iterator<Item = &'a Service> + Clone) -> Se
             )
         },
     ];
-    let (mut table, mut values, mut index) = (SeriesTable::default(), Values::default(), 0);
+    let (mut table, mut values, mut starts) = (SeriesTable::default(), Vec::new(), Vec::new());
     for (family, series) in SHARED.iter().zip(series) {
         for service in services.clone() {
             for (reason, value) in series(&service.counts) {
@@ -136,12 +136,15 @@ pub fn section_of<'a>(services: impl Iterator<Item = &'a Service> + Clone) -> Se
                 if let Some(reason) = reason {
                     render_label(&mut labels, "reason", reason.as_str());
                 }
-                table.push(family, LabelText(&labels), index, false);
+                table.push(family, LabelText(&labels), values.len(), false);
                 values.push(Some(value));
-                values.set_last_start(service.created);
-                index += 1;
+                starts.push(service.created);
             }
         }
     }
-    Section::new(table.intern(), values)
+    let mut values = Values::from_iter(values);
+    (0..)
+        .zip(starts)
+        .for_each(|(index, it)| values.set_start(index, Some(it)));
+    Section::new(table.intern(), Arc::new(values))
 }

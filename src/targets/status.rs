@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use super::health::{Health, HealthReport};
-use crate::memory::prefetch;
+use crate::memory::WorkingSet;
 use crate::model::{
     ESTIMATED, Family, Identity, Labels, Problem, Reason, Section, Sections, State, TargetSnapshot,
     label,
@@ -80,10 +80,11 @@ impl Status {
         self.state == state && *self.problems == *report.problems && self.sources == report.sources
     }
 
-    pub fn prefetch(&self) {
-        prefetch(&*self.identity);
-        prefetch(&*self.section.table);
-        prefetch(self.section.storage());
+    pub fn add_to_working_set(&self, set: &mut WorkingSet) {
+        set.add(self);
+        set.add_counts(&self.identity);
+        set.add_counts(&self.section.table);
+        set.add_counts(&self.section.values);
     }
 
     /// `sections` hold the target's other series.

@@ -15,9 +15,13 @@ use super::context::Context;
 use super::status::Status;
 use super::target_state::{Progress, ReadRequest, TargetState};
 use crate::discovery::{DiscoveredTarget, TargetKey};
+use crate::memory::WorkingSet;
 use crate::model::{Family, Identity, Matches, TargetSnapshot};
 use crate::os::clock;
 use crate::series::PendingRead;
+
+/// A target's allocations seldom move, so its working set is made anew only after this many reads.
+const READS_PER_WORKING_SET: u8 = 16;
 
 pub struct Target {
     pub key: TargetKey,
@@ -38,6 +42,10 @@ struct Summary {
     is_quick: bool,
     may_block: bool,
     maintenance_due: Option<Instant>,
+    working_set: WorkingSet,
+    reads: u8,
+    /// When the history last took a point of it under this status, in Unix time.
+    last_point: Option<f64>,
 }
 
 /// A target's snapshot, with what must still be true when it is served.
@@ -47,6 +55,8 @@ pub struct TargetRead {
     pub families: Arc<[Arc<Family>]>,
     /// Whether the shared limits had no room for it. It is `None` if the target was not read.
     pub was_refused: Option<bool>,
+    /// The Unix time of a point that the history has of it, as a rule the latest.
+    pub last_point: Option<f64>,
 }
 
 pub enum Attempt {
@@ -73,6 +83,9 @@ impl Target {
                 is_quick: false,
                 may_block: false,
                 maintenance_due: None,
+                working_set: WorkingSet::default(),
+                reads: 0,
+                last_point: None,
             }),
         }
     }
@@ -91,6 +104,10 @@ impl Target {
         self.summary.lock().is_gone = true;
     }
 
+    pub fn set_last_point(&self, time: Option<f64>) {
+        self.summary.lock().last_point = time;
+    }
+
     /// Waits for another thread's read until `lock_deadline`, or without one for as long as it takes.
     pub fn read(&self, request: &mut ReadRequest<'_>, lock_deadline: Option<Instant>) -> Attempt {
         let state = match lock_deadline {
@@ -100,14 +117,14 @@ impl Target {
         let Some(mut state) = state else {
             return Attempt::Busy;
         };
-        state.prefetch();
         let started = clock::now();
         let summary = self.summary.lock();
+        summary.working_set.prefetch();
         let (discovered, context) = (
             Arc::clone(&summary.discovered),
             Arc::clone(&summary.context),
         );
-        let is_gone = summary.is_gone;
+        let (is_gone, reads) = (summary.is_gone, summary.reads);
         drop(summary);
         let refusal = context.daemon.shares.lock().refusal(&self.key);
         let is_refused = refusal.is_some();
@@ -120,8 +137,17 @@ impl Target {
 
         let read_time = clock::since(started);
         let (matches, may_block) = (state.count_matches(), state.readers.may_block);
+        let working_set = reads
+            .is_multiple_of(READS_PER_WORKING_SET)
+            .then(|| state.working_set());
         let mut summary = self.summary.lock();
-        summary.status.clone_from(&state.status);
+        summary.reads = reads.wrapping_add(1);
+        if let Some(working_set) = working_set {
+            summary.working_set = working_set;
+        }
+        if summary.status.as_ref().map(Arc::as_ptr) != state.status.as_ref().map(Arc::as_ptr) {
+            (summary.status, summary.last_point) = (state.status.clone(), None);
+        }
         summary.maintenance_due = state.maintenance_due();
         summary.is_quick = read_time < Duration::from_millis(1)
             && state.demand.lines < 1000
@@ -137,6 +163,7 @@ impl Target {
             },
             families: state.served.families(),
             was_refused: Some(is_refused),
+            last_point: summary.last_point,
         }))
     }
 
@@ -147,6 +174,7 @@ impl Target {
             snapshot: status.snapshot_without_reading(),
             families: Arc::default(),
             was_refused: None,
+            last_point: None,
         })
     }
 

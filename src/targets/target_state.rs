@@ -18,7 +18,7 @@ use super::served_series::ServedSeries;
 use super::status::Status;
 use super::writer_info::WriterInfo;
 use crate::discovery::{DiscoveredTarget, TargetKey};
-use crate::memory::prefetch;
+use crate::memory::WorkingSet;
 use crate::model::{
     Claim, Identity, Matches, Problem, Row, Sections, State, TargetInfo, TargetSnapshot, names,
 };
@@ -36,7 +36,7 @@ pub struct TargetState {
     pub served: ServedSeries,
     writer: WriterInfo,
     /// The result of the `[[target]]` tables, or `None` if they must be applied again.
-    choice: Option<Choice>,
+    choice: Option<Box<Choice>>,
     /// The indexes of the `[[field]]` tables that apply to it.
     fields: Vec<usize>,
     /// Whether `choice` may differ from what `status` was made of.
@@ -89,18 +89,22 @@ impl TargetState {
         }
     }
 
-    /// Asks the processor for the memory that a read needs. Pointers are followed last, to give the objects
-    /// that hold them time to arrive.
-    pub fn prefetch(&self) {
-        let (discovered, status) = (&*self.discovered, self.status.as_deref());
-        prefetch(discovered);
-        status.into_iter().for_each(prefetch);
-        self.served.prefetch();
-        self.readers.prefetch();
-        prefetch(&*discovered.inputs);
-        prefetch(&*discovered.info.source);
-        discovered.program.as_deref().into_iter().for_each(prefetch);
-        status.into_iter().for_each(Status::prefetch);
+    pub fn working_set(&self) -> WorkingSet {
+        let (mut set, discovered) = (WorkingSet::default(), &self.discovered);
+        set.add_counts(discovered);
+        set.add(&discovered.program);
+        set.add(&discovered.problems);
+        set.add(&discovered.inputs);
+        set.add(&*discovered.inputs);
+        set.add(&discovered.info.source);
+        set.add(&*discovered.info.source);
+        self.choice.iter().for_each(|it| set.add(&it.matched));
+        self.status
+            .iter()
+            .for_each(|it| it.add_to_working_set(&mut set));
+        self.served.add_to_working_set(&mut set);
+        self.readers.add_to_working_set(&mut set);
+        set
     }
 
     /// Catches up with discovery and with reloads. The next read acts on what has changed.
@@ -335,7 +339,7 @@ impl TargetState {
         if self.context.config.labels.exported == Exported::OnCollision {
             self.served.invalidate();
         }
-        (self.choice, self.has_new_choice) = (Some(choice), true);
+        (self.choice, self.has_new_choice) = (Some(Box::new(choice)), true);
         has_new_rules
     }
 

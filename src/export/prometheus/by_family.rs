@@ -1,40 +1,49 @@
-//! Walks a snapshot family by family. A snapshot is ordered by target, but every Prometheus format
+//! Orders a snapshot's values by family. A snapshot is ordered by target, but every Prometheus format
 //! needs each family's samples in one block.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
+use super::family_index::{Block, FamilyIndex, IndexCache, Run};
+use super::family_text::FamilyTexts;
+use super::line_parts::{Part, pad};
+use crate::memory::{prefetch, prefetch_counts, prefetch_values};
+use crate::model::{
+    Family, Section, SeriesTable, Snapshot, StoredValue, TargetSnapshot, Value, Values,
+};
 
-use super::family_index::{FamilyIndex, IndexCache, Run};
-use crate::memory::prefetch;
-use crate::model::{Family, Group, LabelText, Section, Snapshot, StoredValue, Value};
-
-const BATCH_LENGTH: usize = 64;
-
-/// Samples, each with the cursor that follows it.
-type Batch<'a> = SmallVec<[(TargetSample<'a>, Cursor); BATCH_LENGTH]>;
+/// Following a pointer here nearly always misses the cache. So each pointer on the way to a run's labels or to
+/// a histogram is prefetched this many runs or values before the next.
+const LOOKAHEAD: usize = 3;
 
 pub struct SamplesByFamily {
     index: Arc<FamilyIndex>,
-    /// Each section, and where its target's labels lie in `identities`.
-    sections: Vec<(Section, Range<u32>)>,
-    identities: String,
+    /// The table of each section.
+    tables: Vec<Arc<SeriesTable>>,
+    /// One for each series, in the order in which they are served.
+    values: Values,
+    /// The labels of all targets, and where those of each lie.
+    identities: Vec<u8>,
+    identity_ranges: Vec<Range<u32>>,
     pub native_histograms: bool,
 }
 
 /// How far an encoder has got in one block.
 #[derive(Clone, Copy, Default)]
 pub struct Cursor {
-    run: u32,
-    series: u32,
+    run: usize,
+    /// How many targets of that run are done, and how many series of the next target.
+    targets: u32,
+    of_target: u32,
+    /// How many series of the block are done.
+    of_block: usize,
 }
 
 #[derive(Clone, Copy)]
 pub struct TargetSample<'a> {
     /// The labels of its target. The exporter's own series have none.
-    pub identity: LabelText<'a>,
-    pub labels: LabelText<'a>,
+    pub identity: Part<'a>,
+    pub labels: Part<'a>,
     pub value: StoredValue<'a>,
 }
 
@@ -45,36 +54,73 @@ impl SamplesByFamily {
 
     /// `max_bytes` is the most that `cache` may keep.
     pub fn with_cache(snapshot: Snapshot, cache: &IndexCache, max_bytes: usize) -> Self {
-        let mut identities = String::new();
-        let of_targets: usize = snapshot.targets.iter().map(|it| it.sections.len()).sum();
-        let mut sections = Vec::with_capacity(of_targets + snapshot.own.len());
-        for target in snapshot.targets {
-            let start = identities.len() as u32;
-            identities.push_str(&target.identity.rendered_labels);
-            let identity = start..identities.len() as u32;
-            sections.extend(target.sections.into_iter().map(|it| (it, identity.clone())));
-        }
-        sections.extend(snapshot.own.into_iter().map(|it| (it, 0..0)));
-        let tables = Vec::from_iter(sections.iter().map(|it| &it.0.table));
-        Self {
-            index: cache.get(&tables, max_bytes),
-            sections,
-            identities,
+        let all = snapshot.targets.iter().map(|it| &it.sections[..]);
+        let all = all.chain([&snapshot.own[..]]).zip(0..);
+        let tables =
+            all.flat_map(|(sections, target)| sections.iter().map(move |it| (&it.table, target)));
+        let tables = Vec::from_iter(tables);
+        let index = cache.get(&tables, max_bytes);
+        let mut next_series = Vec::from_iter(index.blocks.iter().map(|it| it.first_series));
+        let mut all = Self {
+            tables: Vec::with_capacity(tables.len()),
+            values: Values::absent(index.series_count),
+            identities: Vec::new(),
+            identity_ranges: Vec::with_capacity(snapshot.targets.len() + 1),
             native_histograms: snapshot.native_histograms,
+            index,
+        };
+        let mut targets = snapshot.targets.into_iter();
+        while let Some(target) = targets.next() {
+            prefetch_targets(targets.as_slice());
+            all.add_target(
+                &target.identity.rendered_labels,
+                target.sections,
+                &mut next_series,
+            );
+        }
+        all.add_target("", snapshot.own, &mut next_series);
+        pad(&mut all.identities);
+        all
+    }
+
+    /// `next_series` has, for each block, the position of its next value.
+    fn add_target(
+        &mut self,
+        identity: &str,
+        sections: impl IntoIterator<Item = Section>,
+        next_series: &mut [u32],
+    ) {
+        let start = self.identities.len() as u32;
+        self.identities.extend_from_slice(identity.as_bytes());
+        self.identity_ranges
+            .push(start..self.identities.len() as u32);
+        for section in sections {
+            let moves = self.index.placements(self.tables.len()).iter().map(|it| {
+                let next = &mut next_series[it.block as usize];
+                *next += 1;
+                (it.value as usize, *next as usize - 1)
+            });
+            self.values.copy_from(&section.values, moves);
+            self.tables.push(section.table);
         }
     }
 
     /// There is one block for each family, and they are sorted by name.
     pub fn block_count(&self) -> usize {
-        self.index.block_count()
+        self.index.blocks.len()
     }
 
     pub fn family(&self, block: usize) -> &Family {
-        &self.find(self.index.runs(block)[0]).1.family
+        let first = &self.index.runs(block)[0];
+        &self.tables[first.section as usize].groups[first.group as usize].family
+    }
+
+    pub fn texts(&self) -> &FamilyTexts {
+        &self.index.texts
     }
 
     /// Passes the block's samples from `cursor` on to `visit`, until that returns false. Returns
-    /// whether the block's end was reached.
+    /// whether the block's end was reached, after which `cursor` is of no more use.
     #[inline]
     pub fn visit<'a>(
         &'a self,
@@ -82,73 +128,110 @@ impl SamplesByFamily {
         cursor: &mut Cursor,
         mut visit: impl FnMut(TargetSample<'a>) -> bool,
     ) -> bool {
-        let mut batch = Batch::new();
-        loop {
-            self.fetch(block, *cursor, &mut batch);
-            for &(sample, next) in &batch {
-                *cursor = next;
-                if !visit(sample) {
-                    return false;
+        let (runs, block) = (self.index.runs(block), &self.index.blocks[block]);
+        let mut at = block.first_series as usize + cursor.of_block;
+        for (number, run) in runs.iter().enumerate().skip(cursor.run) {
+            self.prefetch_tables(&runs[number..]);
+            let (table, series) = (&*self.tables[run.section as usize], &run.series);
+            let mut first_position = series.start + std::mem::take(&mut cursor.of_target);
+            let first_target = run.targets.start + std::mem::take(&mut cursor.targets);
+            for target in first_target..run.targets.end {
+                let Range { start, end } = self.identity_ranges[target as usize];
+                let identity = Part::of(&self.identities, start as usize..end as usize);
+                for position in std::mem::replace(&mut first_position, series.start)..series.end {
+                    at += 1;
+                    let Some(value) = self.value(block, at - 1) else {
+                        continue;
+                    };
+                    let labels = Part::of(table.arrays().1.as_bytes(), table.label_range(position));
+                    if !visit(TargetSample {
+                        identity,
+                        labels,
+                        value,
+                    }) {
+                        *cursor = Cursor {
+                            run: number,
+                            targets: target - run.targets.start,
+                            of_target: position + 1 - series.start,
+                            of_block: at - block.first_series as usize,
+                        };
+                        return false;
+                    }
                 }
             }
-            if batch.len() < BATCH_LENGTH {
-                return true;
+        }
+        true
+    }
+
+    #[inline(always)]
+    fn value(&self, block: &Block, at: usize) -> Option<StoredValue<'_>> {
+        let value = self.values.get(at)?;
+        if let StoredValue::Other(_) = value {
+            self.prefetch_histograms(at);
+            if block.counts_estimates {
+                return value.estimated_observations();
             }
+        }
+        Some(value)
+    }
+
+    fn prefetch_tables(&self, runs: &[Run]) {
+        let table =
+            |steps: usize| Some(&*self.tables[runs.get(steps * LOOKAHEAD)?.section as usize]);
+        table(2).into_iter().for_each(prefetch);
+        if let Some((entries, labels)) = table(1).map(SeriesTable::arrays) {
+            prefetch(&entries[0]);
+            prefetch(&labels.as_bytes()[..labels.len().min(128)]);
         }
     }
 
-    /// Fills `batch` with the samples from `start` on. They lie all over the heap. In these short loops
-    /// their cache misses overlap, where an encoder would wait for each in turn.
-    fn fetch<'a>(&'a self, block: usize, start: Cursor, batch: &mut Batch<'a>) {
-        batch.clear();
-        let mut skipped = start.series;
-        'runs: for (number, &run) in
-            (start.run..).zip(&self.index.runs(block)[start.run as usize..])
-        {
-            let (section, group) = self.find(run);
-            let identity = &self.sections[run.section as usize].1;
-            let identity = &self.identities[identity.start as usize..identity.end as usize];
-            for position in group.series.start + std::mem::take(&mut skipped)..group.series.end {
-                let Some(value) = section.stored_value(group, position) else {
-                    continue;
-                };
-                if let StoredValue::Other(Value::Distribution(it)) = value {
-                    prefetch(&**it);
-                }
-                let sample = TargetSample {
-                    identity: LabelText(identity),
-                    labels: section.table.labels(position),
-                    value,
-                };
-                let next = Cursor {
-                    run: number,
-                    series: position + 1 - group.series.start,
-                };
-                batch.push((sample, next));
-                if batch.len() == BATCH_LENGTH {
-                    break 'runs;
-                }
+    fn prefetch_histograms(&self, at: usize) {
+        let other = |steps: usize| {
+            let at = Some(at + steps * LOOKAHEAD).filter(|&it| it < self.values.len())?;
+            match self.values.get(at)? {
+                StoredValue::Other(value) => Some(value),
+                StoredValue::Number(_) => None,
             }
+        };
+        other(3).into_iter().for_each(prefetch);
+        if let Some(Value::Distribution(it)) = other(2) {
+            prefetch(&**it);
         }
-        for (sample, _) in batch {
-            if let StoredValue::Other(Value::Distribution(it)) = sample.value {
-                prefetch(&*it.counts);
-            }
+        if let Some(Value::Distribution(it)) = other(1) {
+            prefetch(&*it.counts);
         }
-    }
-
-    #[inline]
-    fn find(&self, run: Run) -> (&Section, &Group) {
-        let section = &self.sections[run.section as usize].0;
-        (section, &section.table.groups[run.group as usize])
     }
 
     /// The memory that it can keep in use. Tables count too, since their targets may drop them.
     pub fn heap_bytes(&self) -> usize {
         self.index.table_bytes
             + self.index.heap_bytes()
-            + size_of_val(&*self.sections)
-            + Section::bytes_of_values(self.sections.iter().map(|it| &it.0))
+            + size_of_val(&*self.tables)
+            + self.values.heap_bytes()
             + self.identities.len()
+            + size_of_val(&*self.identity_ranges)
+    }
+}
+
+/// Goes one pointer deeper into each target as it comes nearer.
+fn prefetch_targets(upcoming: &[TargetSnapshot]) {
+    if let Some(target) = upcoming.get(2) {
+        prefetch(&target.identity.rendered_labels);
+        target.sections.iter().for_each(|it| prefetch(&*it.values));
+    }
+    if let Some(target) = upcoming.get(1) {
+        prefetch(&*target.identity.rendered_labels);
+        target
+            .sections
+            .iter()
+            .for_each(|it| prefetch_values(&it.values));
+    }
+    if let Some(target) = upcoming.first() {
+        let others = target.sections.iter().flat_map(|it| it.values.arrays().2);
+        for value in others.take(16) {
+            if let Value::Distribution(it) = value {
+                prefetch_counts(it);
+            }
+        }
     }
 }

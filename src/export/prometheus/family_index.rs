@@ -1,7 +1,8 @@
-//! Tells where each family's series are among the sections of a snapshot.
+//! Tells where each series of a snapshot goes when the series are ordered by family.
 //!
-//! A *run* is the series that one section has of one family, and a *block* is all runs of one family.
-//! The index depends only on the sections' tables, so the next scrape can use it again.
+//! A *block* is all series of one family. A *run* is a part of a block in which targets that follow each
+//! other have series with the same labels. The index depends only on the sections' tables, so the next
+//! scrape can use it again.
 
 use std::ops::Range;
 use std::sync::{Arc, Weak};
@@ -9,95 +10,183 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use super::family_text::FamilyTexts;
 use crate::model::SeriesTable;
 
+/// The table of one section, and the number of its target.
+pub type SectionTable<'a> = (&'a Arc<SeriesTable>, u32);
+
 pub struct FamilyIndex {
-    /// The table of each section. It keeps none alive, but no other table can get one's address.
-    tables: Vec<Weak<SeriesTable>>,
-    /// For each family in the order of their names, its part of `runs`. None is empty.
-    blocks: Vec<Range<u32>>,
+    sections: Vec<IndexedSection>,
+    /// For each distinct table, one for each of its series.
+    placements: Vec<Placement>,
+    /// They are in the order of their families' names. None is empty.
+    pub blocks: Vec<Block>,
     runs: Vec<Run>,
+    pub series_count: usize,
+    pub texts: FamilyTexts,
     /// The memory of the tables.
     pub table_bytes: usize,
 }
 
-/// The series that one section has of one family.
-#[derive(Clone, Copy, Default)]
+struct IndexedSection {
+    /// This does not keep the table alive, but no other table can get its address.
+    table: Weak<SeriesTable>,
+    target: u32,
+    placements: Range<u32>,
+}
+
+/// Where a series has its value, and which block it goes to.
+#[derive(Clone, Copy)]
+pub struct Placement {
+    /// An index into its section's values.
+    pub value: u32,
+    pub block: u32,
+}
+
+pub struct Block {
+    runs: Range<u32>,
+    /// How many series the blocks before it have.
+    pub first_series: u32,
+    /// As `Group::counts_estimates`, if that is so for any of its groups.
+    pub counts_estimates: bool,
+}
+
 pub struct Run {
+    /// The first of its sections, whose table has the labels for all.
     pub section: u32,
-    /// An index into the groups of the section's table.
+    /// An index into the groups of that table.
     pub group: u32,
+    /// The positions of that group's series in the table.
+    pub series: Range<u32>,
+    pub targets: Range<u32>,
 }
 
 impl FamilyIndex {
-    pub fn new(tables: &[&Arc<SeriesTable>]) -> Self {
-        // Each family's name, and how many runs it has.
-        let mut families = Vec::<(&str, u32)>::new();
-        let (mut by_family, mut by_table) = (FxHashMap::default(), FxHashMap::default());
+    pub fn new(tables: &[SectionTable<'_>]) -> Self {
         // Many targets share a table, so the families of its groups are looked up only once.
-        let (mut families_of_groups, mut table_bytes) = (Vec::new(), 0);
-        let mut ranges = Vec::with_capacity(tables.len());
-        for &table in tables {
-            let first = *by_table.entry(Arc::as_ptr(table)).or_insert_with(|| {
-                table_bytes += table.heap_bytes();
-                by_family.reserve(table.groups.len());
-                families_of_groups.extend(table.groups.iter().map(|group| {
-                    let entry = by_family.entry(Arc::as_ptr(&group.family));
-                    *entry.or_insert_with(|| {
-                        families.push((group.family.name(), 0));
-                        families.len() - 1
-                    })
-                }));
-                families_of_groups.len() - table.groups.len()
-            });
-            let range = first..first + table.groups.len();
-            for &family in &families_of_groups[range.clone()] {
-                families[family].1 += 1;
-            }
-            ranges.push(range);
-        }
+        let distinct = FxHashMap::from_iter(tables.iter().map(|it| (Arc::as_ptr(it.0), it.0)));
+        let groups = distinct.values().flat_map(|it| &it.groups);
+        let families = FxHashMap::from_iter(groups.map(|it| (Arc::as_ptr(&it.family), &it.family)));
+        let mut families = Vec::from_iter(families.into_values());
+        families.sort_unstable_by_key(|it| it.name());
+        let blocks_of_families =
+            FxHashMap::from_iter(families.iter().map(|it| Arc::as_ptr(it)).zip(0..));
 
-        let mut order = Vec::from_iter(0..families.len());
-        order.sort_unstable_by_key(|&it| families[it].0);
-        let (mut next_runs, mut end) = (vec![0; families.len()], 0);
-        let blocks = Vec::from_iter(order.into_iter().map(|family| {
-            (next_runs[family], end) = (end, end + families[family].1);
-            next_runs[family]..end
-        }));
-        let mut runs = vec![Run::default(); end as usize];
-        for (section, range) in (0..).zip(ranges) {
-            for (group, &family) in (0..).zip(&families_of_groups[range]) {
-                runs[next_runs[family] as usize] = Run { section, group };
-                next_runs[family] += 1;
-            }
+        let mut index = Self {
+            sections: Vec::with_capacity(tables.len()),
+            placements: Vec::with_capacity(distinct.values().map(|it| it.len()).sum()),
+            blocks: Vec::with_capacity(families.len()),
+            runs: Vec::new(),
+            series_count: 0,
+            texts: FamilyTexts::default(),
+            table_bytes: distinct.values().map(|it| it.heap_bytes()).sum(),
+        };
+        let mut placed = FxHashMap::default();
+        for &(table, target) in tables {
+            let placements = placed.entry(Arc::as_ptr(table)).or_insert_with(|| {
+                let start = index.placements.len() as u32;
+                for group in &table.groups {
+                    let block = blocks_of_families[&Arc::as_ptr(&group.family)];
+                    let values = group.series.clone().map(|it| table.value_index(it) as u32);
+                    index
+                        .placements
+                        .extend(values.map(|value| Placement { value, block }));
+                }
+                start..index.placements.len() as u32
+            });
+            index.sections.push(IndexedSection {
+                table: Arc::downgrade(table),
+                target,
+                placements: placements.clone(),
+            });
         }
-        Self {
-            tables: tables.iter().copied().map(Arc::downgrade).collect(),
-            blocks,
-            runs,
-            table_bytes,
-        }
+        index.add_blocks(tables, families.len());
+        index
     }
 
-    pub fn block_count(&self) -> usize {
-        self.blocks.len()
+    fn add_blocks(&mut self, tables: &[SectionTable<'_>], count: usize) {
+        let group_of = |run: &Run| {
+            let table = tables[run.section as usize].0;
+            (table, &table.groups[run.group as usize])
+        };
+        let have_same_labels = |a: &Run, b: &Run| {
+            let labels = |run| {
+                let (table, group) = group_of(run);
+                group.series.clone().map(|it| table.labels(it).0)
+            };
+            std::ptr::eq(group_of(a).1, group_of(b).1) || labels(a).eq(labels(b))
+        };
+        // Each run with its block, and for each block the position of its latest run.
+        let (mut runs, mut latest) = (Vec::<(u32, Run)>::new(), vec![None; count]);
+        for (section, &(table, target)) in tables.iter().enumerate() {
+            for (number, group) in (0..).zip(&table.groups) {
+                let block = self.placements(section)[group.series.start as usize].block;
+                let run = Run {
+                    section: section as u32,
+                    group: number,
+                    series: group.series.clone(),
+                    targets: target..target + 1,
+                };
+                match latest[block as usize].map(|it: usize| &mut runs[it].1) {
+                    Some(last) if last.targets.end == target && have_same_labels(last, &run) => {
+                        last.targets.end += 1;
+                    }
+                    _ => {
+                        latest[block as usize] = Some(runs.len());
+                        runs.push((block, run));
+                    }
+                }
+            }
+        }
+        runs.sort_by_key(|it| it.0);
+        let mut end = 0;
+        for runs in runs.chunk_by(|a, b| a.0 == b.0) {
+            let start = end;
+            end += runs.len() as u32;
+            self.blocks.push(Block {
+                runs: start..end,
+                first_series: self.series_count as u32,
+                counts_estimates: runs.iter().any(|it| group_of(&it.1).1.counts_estimates),
+            });
+            let lengths = runs
+                .iter()
+                .map(|(_, it)| it.targets.len() * it.series.len());
+            self.series_count += lengths.sum::<usize>();
+        }
+        self.runs = runs.into_iter().map(|it| it.1).collect();
+        self.runs.shrink_to_fit();
+    }
+
+    /// One for each series of the section's table.
+    pub fn placements(&self, section: usize) -> &[Placement] {
+        let Range { start, end } = self.sections[section].placements;
+        &self.placements[start as usize..end as usize]
     }
 
     /// The runs of one family, in the order of the sections.
     pub fn runs(&self, block: usize) -> &[Run] {
-        let Range { start, end } = self.blocks[block];
+        let Range { start, end } = self.blocks[block].runs;
         &self.runs[start as usize..end as usize]
     }
 
     pub fn heap_bytes(&self) -> usize {
         // A `Weak` keeps the allocation of a table that is gone, though not what that pointed to.
-        let of_tables = self.tables.len() * (3 * size_of::<usize>() + size_of::<SeriesTable>());
-        of_tables + size_of_val(&*self.blocks) + size_of_val(&*self.runs)
+        let of_tables = self.sections.len() * (2 * size_of::<usize>() + size_of::<SeriesTable>());
+        of_tables
+            + size_of_val(&*self.sections)
+            + size_of_val(&*self.placements)
+            + size_of_val(&*self.blocks)
+            + size_of_val(&*self.runs)
+            + self.texts.heap_bytes()
     }
 
-    fn is_for(&self, tables: &[&Arc<SeriesTable>]) -> bool {
-        let known = self.tables.iter().map(Weak::as_ptr);
-        known.eq(tables.iter().copied().map(Arc::as_ptr))
+    fn is_for(&self, tables: &[SectionTable<'_>]) -> bool {
+        let known = self
+            .sections
+            .iter()
+            .map(|it| (it.table.as_ptr(), it.target));
+        known.eq(tables.iter().map(|it| (Arc::as_ptr(it.0), it.1)))
     }
 }
 
@@ -106,10 +195,15 @@ impl FamilyIndex {
 pub struct IndexCache(Mutex<Option<Arc<FamilyIndex>>>);
 
 impl IndexCache {
-    /// An index of more than `max_bytes` is not kept.
-    pub fn get(&self, tables: &[&Arc<SeriesTable>], max_bytes: usize) -> Arc<FamilyIndex> {
+    /// An index of more than `max_bytes` is not kept. One that is kept may fill the rest with texts.
+    pub fn get(&self, tables: &[SectionTable<'_>], max_bytes: usize) -> Arc<FamilyIndex> {
         let known = self.0.lock().take().filter(|it| it.is_for(tables));
-        let index = known.unwrap_or_else(|| Arc::new(FamilyIndex::new(tables)));
+        let index = known.unwrap_or_else(|| {
+            let mut index = FamilyIndex::new(tables);
+            let room = max_bytes.saturating_sub(index.heap_bytes());
+            index.texts = FamilyTexts::within(room, index.blocks.len());
+            Arc::new(index)
+        });
         *self.0.lock() = (index.heap_bytes() <= max_bytes).then(|| Arc::clone(&index));
         index
     }
@@ -128,15 +222,15 @@ mod tests {
     }
 
     #[test]
-    fn families_go_by_name_and_their_runs_by_section() {
+    fn families_go_by_name_and_neighbours_with_the_same_labels_share_a_run() {
         let [first, second, empty] = tables(["cab", "bbc", ""]);
-        let index = FamilyIndex::new(&[&first, &empty, &second, &first]);
-        let runs =
-            |block| Vec::from_iter(index.runs(block).iter().map(|it| (it.section, it.group)));
-        assert_eq!(index.block_count(), 3);
-        assert_eq!(runs(0), [(0, 1), (3, 1)]);
-        assert_eq!(runs(1), [(0, 2), (2, 0), (3, 2)]);
-        assert_eq!(runs(2), [(0, 0), (2, 1), (3, 0)]);
+        let index = FamilyIndex::new(&[(&first, 0), (&empty, 1), (&second, 1), (&first, 2)]);
+        let run = |it: &Run| (it.section, it.group, it.targets.clone());
+        let runs = |block| Vec::from_iter(index.runs(block).iter().map(run));
+        assert!(index.blocks.iter().map(|it| it.first_series).eq([0, 2, 6]));
+        assert_eq!(runs(0), [(0, 1, 0..1), (3, 1, 2..3)]);
+        assert_eq!(runs(1), [(0, 2, 0..1), (2, 0, 1..2), (3, 2, 2..3)]);
+        assert_eq!(runs(2), [(0, 0, 0..3)]);
     }
 
     #[test]
@@ -145,10 +239,12 @@ mod tests {
         let is_reused = |earlier: &[_], later: &[_], max_bytes| {
             Arc::ptr_eq(&cache.get(earlier, max_bytes), &cache.get(later, max_bytes))
         };
-        assert!(!is_reused(&[&a, &b], &[&a, &b], 8));
-        assert!(is_reused(&[&a, &b], &[&a, &b], 1000));
-        assert!(!is_reused(&[&a, &b], &[&b, &a], 1000));
-        assert!(!is_reused(&[&a, &b], &[&a], 1000));
+        let both = [(&a, 0), (&b, 1)];
+        assert!(!is_reused(&both, &both, 8));
+        assert!(is_reused(&both, &both, 1000));
+        assert!(!is_reused(&both, &[(&b, 0), (&a, 1)], 1000));
+        assert!(!is_reused(&both, &[(&a, 0), (&b, 0)], 1000));
+        assert!(!is_reused(&both, &[(&a, 0)], 1000));
         assert_eq!(Arc::strong_count(&a), 1);
     }
 }

@@ -2,7 +2,9 @@
 
 mod by_family;
 mod family_index;
+mod family_text;
 mod format;
+mod line_parts;
 mod protobuf;
 #[cfg(test)]
 mod tests;

@@ -107,7 +107,7 @@ fn estimated_length(sample: &TargetSample<'_>) -> usize {
         }
         _ => 0,
     };
-    16 + sample.identity.0.len() + sample.labels.0.len() + of_buckets
+    16 + sample.identity.bytes().len() + sample.labels.bytes().len() + of_buckets
 }
 
 /// Some samples of one family, as a collector for `prometheus-client`.
@@ -145,15 +145,16 @@ impl Collector for Piece {
         let (mut left, mut outcome) = (self.samples, Ok(()));
         self.by_family
             .visit(self.block, &mut { self.start }, |sample| {
-                let labels = Vec::from_iter(sample.identity.iter().chain(sample.labels.iter()));
+                let (identity, own) = (sample.identity.label_text(), sample.labels.label_text());
+                let labels = Vec::from_iter(identity.iter().chain(own.iter()));
                 let is_native = self.by_family.native_histograms;
                 let value = match sample.value {
                     StoredValue::Number(number) => &number.into(),
                     StoredValue::Other(value) => value,
                 };
-                outcome = encoder.encode_family(&labels).and_then(|it| {
-                    encode_value(it, family.kind(), value, sample.labels, is_native)
-                });
+                outcome = encoder
+                    .encode_family(&labels)
+                    .and_then(|it| encode_value(it, family.kind(), value, own, is_native));
                 left -= 1;
                 outcome.is_ok() && left > 0
             });

@@ -1,5 +1,7 @@
-//! Checks that our encoders give the same bytes as `prometheus-client` does for a whole snapshot.
+//! Checks that a snapshot is rightly ordered by family, and that our encoders then give the same bytes as
+//! `prometheus-client` does.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +11,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 
 use super::protobuf::Piece;
-use super::{Format, SamplesByFamily, chunks};
+use super::{Format, IndexCache, SamplesByFamily, chunks};
 use crate::model::{
     Buckets, Distribution, Family, Identity, Kind, Labels, Section, Snapshot, State, TargetInfo,
     TargetSnapshot, Value, label,
@@ -130,8 +132,92 @@ fn one_large_family_is_cut_into_small_chunks() {
     );
 }
 
+/// For each series of one section: its family, its label, and its value.
+type Series = Vec<(usize, u8, Option<u8>)>;
+
+fn snapshot_of(targets: &[Vec<Series>], families: &[Arc<Family>]) -> Snapshot {
+    let section = |series: &Series| {
+        Section::of_samples(series.iter().map(|&(family, own, value)| {
+            let value = value.map(|it| match family {
+                2 => Distribution::counted(Buckets::trusted(&[it.into()]), vec![1, 2], 0.5).into(),
+                _ => i64::from(it).into(),
+            });
+            (
+                &families[family],
+                vec![label("own", own.to_string())],
+                value,
+            )
+        }))
+    };
+    let targets = targets
+        .iter()
+        .enumerate()
+        .map(|(id, sections)| TargetSnapshot {
+            sections: sections.iter().map(section).collect(),
+            ..target(vec![label("id", id.to_string())], &section(&Vec::new()))
+        });
+    Snapshot {
+        targets: targets.collect(),
+        ..Snapshot::default()
+    }
+}
+
+fn targets() -> impl Strategy<Value = Vec<Vec<Series>>> {
+    let series = (0..3_usize, 0..2_u8, prop::option::weighted(0.8, 0..9_u8));
+    vec(vec(vec(series, 0..4), 0..3), 0..12)
+}
+
+fn families() -> [Arc<Family>; 3] {
+    [
+        Family::gauge("a", "Help."),
+        Family::counter("b", "Help."),
+        Family::histogram("c", "Help."),
+    ]
+    .map(Arc::new)
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 128, ..seeded() })]
+
+    #[test]
+    fn each_family_has_its_samples_in_the_order_of_the_snapshot_wherever_a_visit_stops(targets in targets(), pause in 1..6_usize) {
+        let snapshot = snapshot_of(&targets, &families());
+        let mut expected = Vec::new();
+        for target in &snapshot.targets {
+            for (family, sample) in target.sections.iter().flat_map(Section::samples) {
+                let labels = format!("{}{}", target.identity.rendered_labels, sample.labels.0);
+                expected.push((family.name().to_owned(), labels, sample.value.into_owned()));
+            }
+        }
+        expected.sort_by(|a, b| a.0.cmp(&b.0));
+        let (by_family, mut visited) = (SamplesByFamily::new(snapshot), Vec::new());
+        for block in 0..by_family.block_count() {
+            let mut cursor = Default::default();
+            while !by_family.visit(block, &mut cursor, |it| {
+                let labels = format!("{}{}", it.identity.label_text().0, it.labels.label_text().0);
+                visited.push((by_family.family(block).name().to_owned(), labels, Cow::from(it.value).into_owned()));
+                visited.len() % pause != 0
+            }) {}
+        }
+        prop_assert_eq!(visited, expected);
+    }
+
+    #[test]
+    fn what_is_kept_between_scrapes_changes_no_byte_and_stays_within_its_limit(mut targets in targets(), max_bytes in 0..6000_usize) {
+        let (families, cache) = (families(), IndexCache::default());
+        // This keeps the tables alive, as their targets would.
+        let _first = snapshot_of(&targets, &families);
+        for format in [Format::Text, Format::OpenMetrics, Format::Text, Format::OpenMetrics] {
+            let body = |by_family| chunks(Arc::new(by_family), format).flatten().collect::<Vec<_>>();
+            let cached = SamplesByFamily::with_cache(snapshot_of(&targets, &families), &cache, max_bytes);
+            prop_assert!(cached.texts().heap_bytes() <= max_bytes);
+            prop_assert_eq!(body(cached), body(SamplesByFamily::new(snapshot_of(&targets, &families))));
+            // The histograms get other bounds, and some series come and go.
+            for (.., value) in targets.iter_mut().flatten().flatten() {
+                *value = value.map_or(Some(0), |it| (it < 8).then_some(it + 1));
+            }
+        }
+    }
 
     #[test]
     fn every_format_is_the_same(identities in vec(labels("id"), 0..3), samples in vec((value(), labels("own")), 0..12)) {

@@ -152,11 +152,14 @@ impl Reader for ClrReader {
         let info = ReaderInfo {
             program: clr.program.clone(),
             version: Some(version.to_string()),
-            runtime: Some(RuntimeName {
-                name: ".NET".into(),
-                version: Some(version.to_string()),
-                description: Some(format!(".NET {version}")),
-            }),
+            runtime: Some(
+                RuntimeName {
+                    name: ".NET".into(),
+                    version: Some(version.to_string()),
+                    description: Some(format!(".NET {version}")),
+                }
+                .intern(),
+            ),
             ..ReaderInfo::default()
         };
         Ok(Some(Arc::new(Schema {

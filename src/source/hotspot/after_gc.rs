@@ -139,7 +139,7 @@ impl HeapPool {
         let last_exit = |pauses: &[Pauses]| pauses.iter().filter_map(|it| it.last_exit(row)).max();
         let major = last_exit(&self.majors);
         let latest = major.max(last_exit(&self.minors))?;
-        let age = |exit: i64| Some(row.now? - exit as f64 / self.frequency);
+        let age = |exit: i64| Some(row.now()? - exit as f64 / self.frequency);
         let is_recent = |exit| age(exit).is_some_and(|age| age <= self.timeout);
 
         if mark.exits != (major, Some(latest)) {

@@ -4,6 +4,8 @@
 //! the wall clock or a suspend would misplace it, so each time stamp that the JVM writes corrects
 //! it: the stamp was written after our previous read and before this one.
 
+use smallvec::SmallVec;
+
 use super::counters::{BEGIN_TIME, Counters, SAMPLED_TICKS};
 use crate::model::{CounterId, Row};
 use crate::os::clock::{monotonic_seconds, since_boot, unix_seconds};
@@ -14,7 +16,7 @@ pub struct VmClock {
     frequency: f64,
     begin_millis: Option<i64>,
     sampled: Option<CounterId>,
-    stamps: Vec<CounterId>,
+    stamps: SmallVec<[CounterId; 7]>,
     /// `None` where the JVM may have ended, so that its own sampler is the better clock.
     estimate: Option<Estimate>,
 }

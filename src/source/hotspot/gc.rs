@@ -65,7 +65,7 @@ fn define_collections(
     schema.define(&GC_PAUSE_IN_PROGRESS, [label("gc", name)], move |row| {
         let since = pauses.under_way_since(row);
         match since.or_else(|| phases?.under_way_since(row)) {
-            Some(entry) => Some((row.now? - entry as f64 / frequency).max(0.0)),
+            Some(entry) => Some((row.now()? - entry as f64 / frequency).max(0.0)),
             None => Some(0.0),
         }
     });

@@ -76,7 +76,7 @@ pub fn schema(counters: &Counters<'_>, writer: Writer) -> Schema {
         info: ReaderInfo {
             program: program(counters),
             version: runtime_version(counters),
-            runtime: runtime_name(counters),
+            runtime: runtime_name(counters).map(RuntimeName::intern),
             started: counters
                 .constant(BEGIN_TIME)
                 .map(|millis| millis as f64 / 1000.0),

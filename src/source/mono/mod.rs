@@ -57,10 +57,13 @@ impl RegionFormat for SharedArea {
         let area = Area::parse(copy)?;
         let mut layout = Layout::default();
         layout.schema.life = area.header.pid.into();
-        layout.schema.info.runtime = Some(RuntimeName {
-            name: "Mono".into(),
-            ..RuntimeName::default()
-        });
+        layout.schema.info.runtime = Some(
+            RuntimeName {
+                name: "Mono".into(),
+                ..RuntimeName::default()
+            }
+            .intern(),
+        );
         layout.schema.problems.clone_from(&area.problems);
         for range in &area.structure {
             layout.layout_check.mark(copy, range.clone());

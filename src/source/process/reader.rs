@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::cgroup_meter::CgroupMeter;
 use super::families::*;
 use super::thread_meter::ThreadMeter;
-use crate::memory::prefetch;
+use crate::memory::WorkingSet;
 use crate::model::{CounterId, Family, Number, Problem, Row, Schema, label};
 use crate::os::OpenError;
 use crate::procfs::{CgroupUsage, Program, Usage, UsageMeter};
@@ -100,7 +100,6 @@ impl Reader for ProcessReader {
     fn read(&mut self, row: &mut Row, _: &mut ParsePermit) -> Result<Option<Arc<Schema>>, Problem> {
         let explain = |error| OpenError::Io(error).into_problem("the process's stat file");
         row.clear();
-        prefetch(self.threads.groups());
         let usage = self.usage.measure().map_err(explain)?;
         let (program, mut has_cgroup) = (&self.usage.program, self.has_cgroup == Some(true));
         if let Some(usage) = usage.filter(|_| self.detail != Detail::Liveness) {
@@ -130,6 +129,13 @@ impl Reader for ProcessReader {
 
     fn forget_layout(&mut self) {
         self.has_cgroup = None;
+    }
+
+    fn add_to_working_set(&self, set: &mut WorkingSet) {
+        let program = &*self.usage.program;
+        set.add(program);
+        set.add(&*program.cgroup.lock().directories);
+        set.add(self.threads.groups());
     }
 
     fn heap_bytes(&self) -> usize {

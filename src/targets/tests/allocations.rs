@@ -13,13 +13,15 @@ fn cost_of_scrape(fixture: &Fixture) -> (u64, i64) {
 }
 
 #[test]
-fn one_more_series_takes_no_allocation_and_nine_bytes_in_a_scrape() {
-    let [few, many] = [100, 1100].map(|count| {
+fn one_more_series_takes_no_allocation_and_at_most_nine_bytes_in_a_snapshot() {
+    let [least, small, few, many] = [10, 110, 300, 1300].map(|count| {
         let (fixture, names) = (Fixture::new(""), (0..count).map(|it| format!("c{it}")));
         let names = Vec::from_iter(names);
         fixture.add(1, "shop", &Vec::from_iter(names.iter().map(String::as_str)));
         cost_of_scrape(&fixture)
     });
+    // A small reader keeps its values, and shares them with the snapshot.
+    assert_eq!(small, least);
     assert_eq!((many.0 - few.0, many.1 - few.1), (0, 9 * 1000));
 }
 
@@ -49,7 +51,7 @@ fn jvms_of_one_layout_share_their_text_and_each_takes_few_allocations() {
     let bytes_each = kept.bytes_current / i64::from(COUNT);
     let allocations_each = cost_of_scrape(&fixture).0 / u64::from(COUNT);
     assert!(
-        bytes_each <= 16_000 && allocations_each <= 16,
+        bytes_each <= 13_000 && allocations_each <= 6,
         "{bytes_each} {allocations_each}"
     );
 }

@@ -51,11 +51,14 @@ impl RowBuilder<'_> {
                 .overrides = true;
             schema.info = ReaderInfo {
                 version: Some(runtime.version.clone()),
-                runtime: Some(RuntimeName {
-                    name: runtime.name,
-                    version: Some(runtime.version),
-                    description: None,
-                }),
+                runtime: Some(
+                    RuntimeName {
+                        name: runtime.name,
+                        version: Some(runtime.version),
+                        description: None,
+                    }
+                    .intern(),
+                ),
                 ..ReaderInfo::default()
             };
         }

@@ -152,7 +152,7 @@ impl Reader for PerfBlockReader {
                 .map(|it| (it.0, it.1, Some(Arc::new(it.2))))?,
         };
         parsed.cells.load(&*copy, row);
-        row.now = self.format.clock.as_mut().and_then(|it| it.now(row));
+        row.set_now(self.format.clock.as_mut().and_then(|it| it.now(row)));
         for (offset, value) in &mut parsed.watched {
             *value = copy.load(*offset).unwrap_or_default();
         }

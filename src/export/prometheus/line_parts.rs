@@ -1,0 +1,96 @@
+//! Appends the parts of a line of the text formats.
+
+use std::ops::Range;
+
+use crate::model::{LabelText, Number};
+
+/// Most parts of a line are shorter than this.
+const BLOCK: usize = 64;
+
+/// The start of a longer text. If at least a block of that text is there, the part is appended by copying
+/// the whole block and cutting off the excess, which takes a few instructions and no call of `memcpy`.
+#[derive(Clone, Copy)]
+pub struct Part<'a> {
+    from: &'a [u8],
+    length: usize,
+}
+
+impl<'a> Part<'a> {
+    #[inline(always)]
+    pub fn of(text: &'a [u8], range: Range<usize>) -> Self {
+        Self {
+            length: range.end - range.start,
+            from: &text[range.start..],
+        }
+    }
+
+    #[inline(always)]
+    pub fn bytes(self) -> &'a [u8] {
+        &self.from[..self.length]
+    }
+
+    /// For a part that was cut from labels.
+    pub fn label_text(self) -> LabelText<'a> {
+        LabelText(str::from_utf8(self.bytes()).unwrap_or_default())
+    }
+
+    #[inline(always)]
+    pub fn append_to(self, text: &mut Vec<u8>) {
+        match self.from.first_chunk::<BLOCK>() {
+            _ if self.length == 0 => {}
+            Some(block) if self.length <= BLOCK => {
+                let end = text.len() + self.length;
+                text.extend_from_slice(block);
+                text.truncate(end);
+            }
+            _ => text.extend_from_slice(self.bytes()),
+        }
+    }
+}
+
+impl<'a> From<&'a str> for Part<'a> {
+    fn from(text: &'a str) -> Self {
+        Self::of(text.as_bytes(), 0..text.len())
+    }
+}
+
+/// Adds a block to `text`, so that even its last part is quick to append. Returns the range that it had.
+pub fn pad(text: &mut Vec<u8>) -> Range<usize> {
+    let length = text.len();
+    text.extend_from_slice(&[0; BLOCK]);
+    0..length
+}
+
+#[inline(always)]
+pub fn append<const N: usize>(text: &mut Vec<u8>, parts: [&str; N]) {
+    for part in parts {
+        if !part.is_empty() {
+            text.extend_from_slice(part.as_bytes());
+        }
+    }
+}
+
+/// Appends all that stands between a name and a value. Each of `labels` is in the form of `LabelText`.
+#[inline(always)]
+pub fn append_labels<const N: usize>(text: &mut Vec<u8>, labels: [Part<'_>; N]) {
+    text.push(b'{');
+    for part in labels {
+        part.append_to(text);
+    }
+    match text.pop() {
+        Some(b',') => text.extend_from_slice(b"} "),
+        _ => text.push(b' '),
+    }
+}
+
+#[inline(always)]
+pub fn append_value(text: &mut Vec<u8>, value: Number) {
+    match value {
+        Number::Int(digit @ 0..=9) => text.push(b'0' + digit as u8),
+        Number::Int(value) => append(text, [itoa::Buffer::new().format(value)]),
+        Number::Float(f64::INFINITY) => append(text, ["+Inf"]),
+        Number::Float(f64::NEG_INFINITY) => append(text, ["-Inf"]),
+        Number::Float(value) => append(text, [dtoa::Buffer::new().format(value)]),
+    }
+    text.push(b'\n');
+}
