@@ -46,8 +46,9 @@ fn idle_time() -> Duration {
     Duration::from_secs(full_or_quick(12, 1))
 }
 
-const TABLES: [(&str, fn()); 12] = [
+const TABLES: [(&str, fn()); 13] = [
     ("scrapes", scrapes::print),
+    ("spaced", scrapes::print_spaced),
     ("crowd", scrapes::print_crowd),
     ("series", series::print),
     ("jvm", jvm::print),

@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use crate::measure::cpu_per_scrape;
+use crate::measure::{cpu_per_scrape, medians, millis};
 use crate::targets::Targets;
 use crate::{count_series, full_or_quick, idle_time, start_daemon, start_floor};
 
@@ -29,6 +29,30 @@ pub fn print() {
             idle * 100.0,
         );
     }
+}
+
+/// In a loop nothing changes between two scrapes, and each finds the last one's data in the processor's cache.
+/// Here they are as far apart as real ones, and the targets work meanwhile.
+pub fn print_spaced() {
+    let count = full_or_quick(1000, 100);
+    let targets = Targets::start(count, 1);
+    let daemon = start_daemon("", count);
+    let floor = start_floor(count, &daemon.scrape_text());
+    let [plain, base] = medians(|| {
+        targets.collect(idle_time());
+        [&daemon, &floor].map(|server| {
+            let before = server.cpu_time("");
+            server.scrape_text();
+            millis(server.cpu_time("") - before)
+        })
+    });
+    println!(
+        "\n| Targets that collect every second | CPU per scrape, {} s apart | Floor | Ratio | Resident |",
+        idle_time().as_secs()
+    );
+    println!("|---|---|---|---|---|");
+    let (ratio, resident) = (plain / base, daemon.mebibytes("VmRSS:"));
+    println!("| {count} | {plain:.2} ms | {base:.2} ms | {ratio:.2} | {resident:.1} MiB |");
 }
 
 pub fn print_crowd() {
