@@ -19,9 +19,9 @@ pub fn keyed_hash(content: impl Hash) -> u64 {
 }
 
 /// Finds values by the keyed hash of their content. It keeps none of them alive.
-pub struct Interner<T: ?Sized>(Mutex<(BTreeMap<u64, Weak<T>>, usize)>);
+pub struct Interner<T>(Mutex<(BTreeMap<u64, Weak<T>>, usize)>);
 
-impl<T: ?Sized> Interner<T> {
+impl<T> Interner<T> {
     pub const fn new() -> Self {
         Self(Mutex::new((BTreeMap::new(), 0)))
     }

@@ -2,12 +2,12 @@
 
 mod byte_size;
 mod definition;
+mod dependencies;
 mod distribution;
 mod fair_share;
 mod family;
 mod field;
 mod finding;
-mod inputs;
 mod interning;
 mod interval;
 mod labels;
@@ -38,13 +38,13 @@ pub use byte_size::ByteSize;
 pub use definition::{
     Computation, Definition, Formula, FormulaState, RawCounter, SumCountSpec, formula,
 };
+pub use dependencies::Dependencies;
 pub use distribution::{Buckets, Distribution};
 pub use fair_share::{Claim, FairShare};
 pub(crate) use family::families;
 pub use family::{Family, Kind, Unit};
 pub use field::{Field, FieldPath, PathStep};
 pub use finding::{Finding, Severity};
-pub use inputs::Inputs;
 pub use interning::{Interner, keyed_hash, keyed_hasher};
 pub use interval::Interval;
 pub use labels::{

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::Inputs;
+use super::Dependencies;
 
 /// The position of a raw counter in its reader's rows. Valid for one schema.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,8 +34,8 @@ pub struct Row {
     /// The position of `CounterId(0)` in `numbers`. It is set for each series that is computed, so
     /// that many series can share one formula.
     pub first_counter: usize,
-    /// What has been looked up since `take_inputs`.
-    inputs: Cell<Inputs>,
+    /// What has been looked up since `take_dependencies`.
+    dependencies: Cell<Dependencies>,
 }
 
 impl Row {
@@ -49,7 +49,7 @@ impl Row {
     pub fn number(&self, id: CounterId) -> Option<Number> {
         // An id wraps around if it stands for a counter before the series' own.
         let position = self.first_counter.wrapping_add(id.0);
-        self.depend_on(Inputs::number_at(position));
+        self.depend_on(Dependencies::number_at(position));
         *self.numbers.get(position)?
     }
 
@@ -73,14 +73,14 @@ impl Row {
     }
 
     pub fn text(&self, id: CounterId) -> Option<&str> {
-        self.depend_on(Inputs::VOLATILE);
+        self.depend_on(Dependencies::VOLATILE);
         let (_, text) = self.texts.iter().find(|(other, _)| *other == id)?;
         Some(text)
     }
 
     /// The time of the read in seconds on the writer's own clock, where that can be known.
     pub fn now(&self) -> Option<f64> {
-        self.depend_on(Inputs::VOLATILE);
+        self.depend_on(Dependencies::VOLATILE);
         self.now
     }
 
@@ -88,14 +88,15 @@ impl Row {
         self.now = now;
     }
 
-    /// A formula is run again only if one of its inputs has changed. The lookups above call this, and so
+    /// A formula is run again only if one of its dependencies has changed. The lookups above call this, and so
     /// must a formula that uses anything else, such as a clock.
     #[inline]
-    pub fn depend_on(&self, inputs: Inputs) {
-        self.inputs.set(self.inputs.get() | inputs);
+    pub fn depend_on(&self, dependencies: Dependencies) {
+        self.dependencies
+            .set(self.dependencies.get() | dependencies);
     }
 
-    pub fn take_inputs(&self) -> Inputs {
-        self.inputs.take()
+    pub fn take_dependencies(&self) -> Dependencies {
+        self.dependencies.take()
     }
 }

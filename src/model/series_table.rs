@@ -80,10 +80,6 @@ impl SeriesTable {
         )
     }
 
-    pub fn len(&self) -> usize {
-        self.entries.len()
-    }
-
     /// Its entries, and the labels of all its series.
     #[inline]
     pub fn arrays(&self) -> (&[(u32, u32)], &str) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::SamplerSettings;
-use super::input_table::InputTable;
+use super::dependency_table::DependencyTable;
 use super::per_target_limits::PerTargetLimits;
 use crate::memory::AllocationGuard;
 use crate::model::{
@@ -34,7 +34,7 @@ pub struct CompiledSchema {
     pub life: i64,
     pub series: Arc<SeriesList>,
     /// Without this, every read computes every series.
-    pub inputs: Option<Arc<InputTable>>,
+    pub dependencies: Option<Arc<DependencyTable>>,
     pub activity: Option<Activity>,
     pub problems: Vec<Problem>,
     /// The index of each rule, and how many series it matched.
@@ -86,7 +86,7 @@ impl CompiledSchema {
         Ok(Self {
             info: schema.info,
             life: schema.life,
-            inputs: InputTable::of(&series),
+            dependencies: DependencyTable::of(&series),
             activity: schema.activity,
             matches: ruled.matches,
             series,

@@ -1,19 +1,21 @@
-//! Keeps a reader's last row and values, so that the next read computes only the series whose inputs
+//! Keeps a reader's last row and values, so that the next read computes only the series whose dependencies
 //! have changed.
 
 use std::sync::Arc;
 
+use super::dependency_table::SeriesDependencies;
 use crate::memory::WorkingSet;
-use crate::model::{Inputs, Row, Values};
+use crate::model::{Dependencies, Row, StoredValue, Value, Values};
 
 /// A longer row is not kept.
 const MAX_NUMBERS: usize = 256;
 
 pub struct LastRead {
+    /// The row's numbers, in the same compact slots as values.
     numbers: Values,
     values: Arc<Values>,
     /// What has changed since, whatever the next row holds.
-    changed: Inputs,
+    changed: Dependencies,
 }
 
 impl LastRead {
@@ -22,13 +24,13 @@ impl LastRead {
         Self {
             numbers: Values::absent(row.numbers.len().min(MAX_NUMBERS)),
             values: Arc::new(Values::absent(series)),
-            changed: Inputs::FIRST_READ,
+            changed: Dependencies::FIRST_READ,
         }
     }
 
-    /// Estimates its memory and that of an `InputTable`, for this many series.
+    /// Estimates its memory, which is mostly the longest row, and that of a `DependencyTable` for this many series.
     pub fn bytes_for(series: usize) -> usize {
-        512 + 56 * series
+        9 * MAX_NUMBERS + size_of::<SeriesDependencies>() * series
     }
 
     /// Whether its values can be brought up to date for a row like this.
@@ -37,15 +39,22 @@ impl LastRead {
     }
 
     /// Takes the next row, and returns what has changed.
-    pub fn follow(&mut self, row: &Row) -> Inputs {
-        let mut changed = std::mem::take(&mut self.changed) | Inputs::VOLATILE;
-        let note = |position| changed = changed | Inputs::number_at(position);
+    pub fn follow(&mut self, row: &Row) -> Dependencies {
+        let mut changed = std::mem::take(&mut self.changed) | Dependencies::VOLATILE;
+        let note = |position| changed = changed | Dependencies::number_at(position);
         self.numbers.update_numbers(&row.numbers, note);
         changed
     }
 
-    pub fn note_poll(&mut self) {
-        self.changed = self.changed | Inputs::POLLS;
+    /// Says that the sampler is about to advance a watched series, which the next read must then compute.
+    pub fn note_poll(&mut self, index: usize) {
+        self.changed = self.changed | Dependencies::POLLS;
+        // An estimator must copy a histogram that is shared before it can add to it, so this lets go of it.
+        if let Some(values) = Arc::get_mut(&mut self.values)
+            && let Some(StoredValue::Other(Value::Distribution(_))) = values.get(index)
+        {
+            values.set(index, Some(Value::Observations { sum: 0.0, count: 0 }));
+        }
     }
 
     pub fn values(&self) -> Arc<Values> {

@@ -3,8 +3,8 @@
 mod background_reader;
 mod compiled_schema;
 mod counter;
+mod dependency_table;
 mod histogram_estimator;
-mod input_table;
 mod last_read;
 mod per_target_limits;
 mod reader_state;

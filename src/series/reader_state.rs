@@ -149,7 +149,7 @@ impl ReaderState {
         }
     }
 
-    /// Computes every series. It never blocks: a reader that may block gives what it has got.
+    /// Gives the value of every series. It never blocks: a reader that may block gives what it has got.
     pub fn read(&mut self, row: &mut Row, permit: &mut ParsePermit) -> Result<Reading, Problem> {
         self.catching_panics(|this| {
             this.take_polled(row)?;

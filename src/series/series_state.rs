@@ -13,7 +13,7 @@ use super::last_read::LastRead;
 use super::value_state::{Invalid, ValueState, is_valid, is_valid_number, stateless_formula};
 use crate::memory::{AllocationGuard, WorkingSet, prefetch};
 use crate::model::{
-    Computation, CounterId, Definition, Inputs, ListedSeries, Problem, Reason, Row, Schema,
+    Computation, CounterId, Definition, Dependencies, ListedSeries, Problem, Reason, Row, Schema,
     SeriesList, StoredValue, Value, Values,
 };
 use crate::os::clock::unix_seconds;
@@ -108,7 +108,7 @@ impl SeriesState {
         let compiled = CompiledSchema::new(schema, &self.config, &self.compiled, keep_counters)?;
         let list = &compiled.series;
         let of_last_read = compiled
-            .inputs
+            .dependencies
             .as_ref()
             .map(|_| LastRead::bytes_for(list.len()));
         let of_series = list.computations().map(|it| self.bytes_of(it.0));
@@ -193,12 +193,12 @@ impl SeriesState {
     /// Brings the watched series up to date. Returns whether one of them needs another read even if
     /// nothing changes.
     pub fn advance_watched(&mut self, row: &mut Row) -> bool {
-        self.last_read.iter_mut().for_each(LastRead::note_poll);
         let mut wants_a_read = false;
-        let computations = self.compiled.series.computations();
-        let computations = computations.filter(|it| stateless_formula(it.0).is_none());
-        for (state, (definition, first)) in self.states.iter_mut().zip(computations) {
+        let computations = self.compiled.series.computations().enumerate();
+        let computations = computations.filter(|(_, it)| stateless_formula(it.0).is_none());
+        for (state, (index, (definition, first))) in self.states.iter_mut().zip(computations) {
             if !definition.watched.is_empty() {
+                self.last_read.iter_mut().for_each(|it| it.note_poll(index));
                 row.first_counter = first;
                 drop(state.advance(definition, row));
                 wants_a_read |= state.wants_a_read();
@@ -207,13 +207,17 @@ impl SeriesState {
         wants_a_read
     }
 
-    /// Computes the series whose inputs have changed. The others keep their values.
+    /// Computes the series whose dependencies have changed. The others keep their values.
     pub fn evaluate(&mut self, row: &mut Row) -> Reading {
-        let CompiledSchema { series, inputs, .. } = &*self.compiled;
+        let CompiledSchema {
+            series,
+            dependencies,
+            ..
+        } = &*self.compiled;
         let last = self.last_read.take().filter(|it| it.fits(row));
         let mut last = last.unwrap_or_else(|| LastRead::blank(row, series.len()));
         let (changed, values) = (last.follow(row), last.values_mut());
-        if changed != Inputs::VOLATILE {
+        if changed != Dependencies::VOLATILE {
             prefetch(&*self.states);
             // Prefetching more than this would only push the first out of the cache again.
             self.states.iter().take(64).for_each(ValueState::prefetch);
@@ -221,8 +225,8 @@ impl SeriesState {
         let (mut invalid, mut wants_a_read, mut is_settled) = (None, false, true);
         let mut next_state = 0;
         for index in 0..series.len() {
-            let inputs = inputs.as_ref().map(|it| &it.series[index]);
-            match inputs {
+            let dependencies = dependencies.as_ref().map(|it| &it.series[index]);
+            match dependencies {
                 Some(it) if it.include_any_of(changed) => next_state = it.states_before,
                 Some(_) => {
                     debug_assert!(
@@ -235,7 +239,7 @@ impl SeriesState {
             }
             let (definition, first) = series.computation(index);
             row.first_counter = first;
-            row.take_inputs();
+            row.take_dependencies();
             let raw = match stateless_formula(definition) {
                 Some(formula) => Ok(formula(row)),
                 None => {
@@ -246,7 +250,7 @@ impl SeriesState {
                     is_settled &= !state.wants_a_read();
                     if !definition.watched.is_empty() {
                         wants_a_read |= state.wants_a_read();
-                        row.depend_on(Inputs::POLLS);
+                        row.depend_on(Dependencies::POLLS);
                     }
                     raw
                 }
@@ -254,11 +258,13 @@ impl SeriesState {
             if !store(values, index, definition, raw) {
                 invalid = Some(&definition.family);
             }
-            inputs.iter().for_each(|it| it.add(row.take_inputs()));
+            dependencies
+                .iter()
+                .for_each(|it| it.add(row.take_dependencies()));
         }
         let values = last.values();
         // A total that is in doubt, or an invalid value, must be looked at again even if nothing changes.
-        let may_skip = inputs.is_some() && is_settled && invalid.is_none();
+        let may_skip = dependencies.is_some() && is_settled && invalid.is_none();
         self.last_read = Some(last).filter(|it| may_skip && it.fits(row));
         let problems = Vec::from_iter(invalid.map(|family| {
             Problem::new(
@@ -308,18 +314,22 @@ fn store(
     }
 }
 
-/// Checks a series that is skipped, as far as that can be done without advancing a state.
+/// Checks a gauge or a plain counter that is skipped. Other series cannot be checked without advancing their state.
 fn is_current(values: &Values, list: &SeriesList, index: usize, row: &mut Row) -> bool {
     let (definition, first) = list.computation(index);
+    let (Computation::Formula(formula) | Computation::Exact(formula)) = &definition.computation
+    else {
+        return true;
+    };
     row.first_counter = first;
-    match (
-        stateless_formula(definition).and_then(|it| it(row)),
-        values.get(index),
-    ) {
+    match (formula(row), values.get(index)) {
         (Some(Value::Number(raw)), Some(StoredValue::Number(kept))) => {
-            definition.scale.of_number(raw).as_f64().to_bits() == kept.as_f64().to_bits()
+            let (now, kept) = (definition.scale.of_number(raw).as_f64(), kept.as_f64());
+            // A counter that has stepped back is held at its highest value.
+            now.to_bits() == kept.to_bits()
+                || (now <= kept && stateless_formula(definition).is_none())
         }
-        _ => true,
+        (now, kept) => now.is_some() == kept.is_some(),
     }
 }
 

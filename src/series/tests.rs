@@ -1,4 +1,4 @@
-//! Checks that skipping the series whose inputs have not changed makes no difference to any value.
+//! Checks that skipping the series whose dependencies have not changed makes no difference to any value.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use crate::model::{
 use crate::source::testing::seeded;
 
 const NUMBERS: usize = 200;
-/// Two of these share a bit of `Inputs`.
+/// Two of these share a bit of `Dependencies`.
 const USED: [usize; 5] = [0, 1, 64, 125, 199];
 
 fn state_of(schema: &Schema) -> SeriesState {
@@ -113,7 +113,7 @@ proptest! {
             long.define(&Family::gauge("more", "Help."), [label("n", number.to_string())], |_| Some(0));
         }
         let (mut skipping, mut computing) = (state_of(&short), state_of(&long));
-        prop_assert!(skipping.schema().unwrap().inputs.is_some() && computing.schema().unwrap().inputs.is_none());
+        prop_assert!(skipping.schema().unwrap().dependencies.is_some() && computing.schema().unwrap().dependencies.is_none());
         let (mut row, count, mut kept) = (Row::default(), short.series.len(), Vec::new());
         row.numbers = vec![Some(Number::Int(0)); NUMBERS];
         for (time, step) in steps.into_iter().enumerate() {
@@ -137,10 +137,15 @@ proptest! {
 fn a_series_is_computed_again_only_when_a_number_that_it_used_changes() {
     let (runs, mut schema) = (Arc::new(AtomicUsize::new(0)), Schema::default());
     let counted = Arc::clone(&runs);
-    schema.define(&Family::counter("c", "Help."), [], move |row| {
+    // A debug build runs most other kinds of formula even when it skips them, to check them.
+    let wrapping = Computation::Wrapping(formula(move |row| {
         counted.fetch_add(1, Relaxed);
         row.int(CounterId(1))
-    });
+    }));
+    schema.add(
+        Definition::new(&Family::counter("c", "Help."), wrapping),
+        [],
+    );
     let (mut state, mut row) = (state_of(&schema), Row::default());
     let runs_after = [[0, 5], [0, 5], [9, 5], [9, 6], [9, 6]].map(|numbers| {
         row.numbers = numbers.map(|it| Some(Number::Int(it))).into();

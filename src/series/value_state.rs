@@ -4,7 +4,7 @@ use super::counter::{Counter, Trend};
 use super::histogram_estimator::HistogramEstimator;
 use crate::memory::prefetch;
 use crate::model::{
-    Computation, Definition, Formula, FormulaState, Inputs, Kind, Number, Row, Value,
+    Computation, Definition, Dependencies, Formula, FormulaState, Kind, Number, Row, Value,
 };
 
 #[derive(Default)]
@@ -91,7 +91,7 @@ impl ValueState {
                     _ => None,
                 };
                 // What it looks up next time can depend on its state, so it is never skipped.
-                row.depend_on(Inputs::VOLATILE);
+                row.depend_on(Dependencies::VOLATILE);
                 let value = formula(&mut formula_state, row);
                 *self = Self::Stateful(formula_state);
                 match value {

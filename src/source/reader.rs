@@ -31,7 +31,7 @@ pub trait Reader: Send {
         0
     }
 
-    /// Adds the allocations that each read uses, so that they are prefetched. Its own fields are anyway.
+    /// Adds the allocations that it points to and uses in each read, so that they are prefetched.
     fn add_to_working_set(&self, _set: &mut WorkingSet) {}
 
     /// Returns a cheap test for a change of the layout, or of `cells` of the latest schema. With

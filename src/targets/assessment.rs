@@ -107,18 +107,11 @@ pub fn record<'a>(reads: impl Iterator<Item = (&'a Target, &'a TargetRead)>, con
     let Some(mut history) = kept_history(context) else {
         return;
     };
-    for (
-        target,
-        TargetRead {
-            snapshot,
-            last_point,
-            ..
-        },
-    ) in reads
-    {
-        if last_point.is_none_or(|it| history.is_due_since(it, snapshot.time)) {
-            record_one(&mut history, snapshot, context, false);
-            target.set_last_point(history.last_time(&snapshot.identity.id));
+    for (target, read) in reads {
+        if history.is_due_since(read.last_point, read.snapshot.time) {
+            record_one(&mut history, &read.snapshot, context, false);
+            let identity = &read.snapshot.identity;
+            target.set_last_point(identity, history.last_time(&identity.id).unwrap_or(0.0));
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::model::{Family, IdentityLabel, Interner, Kind, Problem, Reason, keyed
 use crate::rules::RULE_ORIGIN;
 
 /// Targets that hold the same families share one list of them.
-static HELD: Interner<[Arc<Family>]> = Interner::new();
+static HELD: Interner<Vec<Arc<Family>>> = Interner::new();
 
 #[derive(Default)]
 pub struct FamilyRegistry {
@@ -38,7 +38,7 @@ struct InUse {
 /// The families that one target holds.
 #[derive(Default)]
 pub struct HeldFamilies {
-    pub families: Arc<[Arc<Family>]>,
+    pub families: Arc<Vec<Arc<Family>>>,
     /// The origins of the families whose names another target had. They keep their suffix when that
     /// target ends, since a series must not change its name.
     displaced: HashSet<String>,
@@ -136,7 +136,10 @@ impl FamilyRegistry {
         }
         self.note_removals(&unused);
         let addresses = Vec::from_iter(admitted.values().map(Arc::as_ptr));
-        held.families = HELD.intern(keyed_hash(addresses), admitted.values().cloned().collect());
+        held.families = HELD.intern(
+            keyed_hash(addresses),
+            Arc::new(admitted.values().cloned().collect()),
+        );
         admitted
     }
 

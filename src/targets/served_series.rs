@@ -105,7 +105,7 @@ impl ServedSeries {
         schemas.flat_map(|it| it.matches.iter().copied())
     }
 
-    pub fn families(&self) -> Arc<[Arc<Family>]> {
+    pub fn families(&self) -> Arc<Vec<Arc<Family>>> {
         Arc::clone(&self.held.families)
     }
 

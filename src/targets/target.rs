@@ -44,19 +44,19 @@ struct Summary {
     maintenance_due: Option<Instant>,
     working_set: WorkingSet,
     reads: u8,
-    /// When the history last took a point of it under this status, in Unix time.
-    last_point: Option<f64>,
+    /// When the history last took a point of it under this status, in Unix time, or else 0.
+    last_point: f64,
 }
 
 /// A target's snapshot, with what must still be true when it is served.
 pub struct TargetRead {
     pub snapshot: TargetSnapshot,
     /// The families that the target held.
-    pub families: Arc<[Arc<Family>]>,
+    pub families: Arc<Vec<Arc<Family>>>,
     /// Whether the shared limits had no room for it. It is `None` if the target was not read.
     pub was_refused: Option<bool>,
-    /// The Unix time of a point that the history has of it, as a rule the latest.
-    pub last_point: Option<f64>,
+    /// The Unix time of a point that the history has of it, as a rule the latest. It is 0 if none is known.
+    pub last_point: f64,
 }
 
 pub enum Attempt {
@@ -85,7 +85,7 @@ impl Target {
                 maintenance_due: None,
                 working_set: WorkingSet::default(),
                 reads: 0,
-                last_point: None,
+                last_point: 0.0,
             }),
         }
     }
@@ -104,8 +104,16 @@ impl Target {
         self.summary.lock().is_gone = true;
     }
 
-    pub fn set_last_point(&self, time: Option<f64>) {
-        self.summary.lock().last_point = time;
+    /// It is ignored if the target has another identity by now.
+    pub fn set_last_point(&self, identity: &Arc<Identity>, time: f64) {
+        let mut summary = self.summary.lock();
+        if summary
+            .status
+            .as_ref()
+            .is_some_and(|it| Arc::ptr_eq(&it.identity, identity))
+        {
+            summary.last_point = time;
+        }
     }
 
     /// Waits for another thread's read until `lock_deadline`, or without one for as long as it takes.
@@ -146,7 +154,7 @@ impl Target {
             summary.working_set = working_set;
         }
         if summary.status.as_ref().map(Arc::as_ptr) != state.status.as_ref().map(Arc::as_ptr) {
-            (summary.status, summary.last_point) = (state.status.clone(), None);
+            (summary.status, summary.last_point) = (state.status.clone(), 0.0);
         }
         summary.maintenance_due = state.maintenance_due();
         summary.is_quick = read_time < Duration::from_millis(1)
@@ -174,7 +182,7 @@ impl Target {
             snapshot: status.snapshot_without_reading(),
             families: Arc::default(),
             was_refused: None,
-            last_point: None,
+            last_point: 0.0,
         })
     }
 

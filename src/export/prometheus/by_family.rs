@@ -95,12 +95,17 @@ impl SamplesByFamily {
         self.identity_ranges
             .push(start..self.identities.len() as u32);
         for section in sections {
-            let moves = self.index.placements(self.tables.len()).iter().map(|it| {
-                let next = &mut next_series[it.block as usize];
-                *next += 1;
-                (it.value as usize, *next as usize - 1)
-            });
-            self.values.copy_from(&section.values, moves);
+            let places = self
+                .index
+                .placements(self.tables.len())
+                .iter()
+                .flat_map(|it| {
+                    let next = &mut next_series[it.block as usize];
+                    *next += it.length;
+                    (*next - it.length) as usize..*next as usize
+                });
+            self.values
+                .copy_from(&section.values, section.table.value_indexes().zip(places));
             self.tables.push(section.table);
         }
     }
@@ -217,14 +222,23 @@ impl SamplesByFamily {
 fn prefetch_targets(upcoming: &[TargetSnapshot]) {
     if let Some(target) = upcoming.get(2) {
         prefetch(&target.identity.rendered_labels);
-        target.sections.iter().for_each(|it| prefetch(&*it.values));
+        for section in &target.sections {
+            prefetch(&*section.table);
+            prefetch(&*section.values);
+        }
     }
     if let Some(target) = upcoming.get(1) {
         prefetch(&*target.identity.rendered_labels);
-        target
-            .sections
-            .iter()
-            .for_each(|it| prefetch_values(&it.values));
+        for section in &target.sections {
+            section
+                .table
+                .arrays()
+                .0
+                .first()
+                .into_iter()
+                .for_each(prefetch);
+            prefetch_values(&section.values);
+        }
     }
     if let Some(target) = upcoming.first() {
         let others = target.sections.iter().flat_map(|it| it.values.arrays().2);

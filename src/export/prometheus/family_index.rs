@@ -18,7 +18,7 @@ pub type SectionTable<'a> = (&'a Arc<SeriesTable>, u32);
 
 pub struct FamilyIndex {
     sections: Vec<IndexedSection>,
-    /// For each distinct table, one for each of its series.
+    /// For each distinct table, one for each of its groups.
     placements: Vec<Placement>,
     /// They are in the order of their families' names. None is empty.
     pub blocks: Vec<Block>,
@@ -36,12 +36,11 @@ struct IndexedSection {
     placements: Range<u32>,
 }
 
-/// Where a series has its value, and which block it goes to.
+/// Which block the series of one group go to, and how many they are.
 #[derive(Clone, Copy)]
 pub struct Placement {
-    /// An index into its section's values.
-    pub value: u32,
     pub block: u32,
+    pub length: u32,
 }
 
 pub struct Block {
@@ -75,7 +74,7 @@ impl FamilyIndex {
 
         let mut index = Self {
             sections: Vec::with_capacity(tables.len()),
-            placements: Vec::with_capacity(distinct.values().map(|it| it.len()).sum()),
+            placements: Vec::with_capacity(distinct.values().map(|it| it.groups.len()).sum()),
             blocks: Vec::with_capacity(families.len()),
             runs: Vec::new(),
             series_count: 0,
@@ -86,13 +85,12 @@ impl FamilyIndex {
         for &(table, target) in tables {
             let placements = placed.entry(Arc::as_ptr(table)).or_insert_with(|| {
                 let start = index.placements.len() as u32;
-                for group in &table.groups {
-                    let block = blocks_of_families[&Arc::as_ptr(&group.family)];
-                    let values = group.series.clone().map(|it| table.value_index(it) as u32);
-                    index
-                        .placements
-                        .extend(values.map(|value| Placement { value, block }));
-                }
+                index
+                    .placements
+                    .extend(table.groups.iter().map(|it| Placement {
+                        block: blocks_of_families[&Arc::as_ptr(&it.family)],
+                        length: it.series.len() as u32,
+                    }));
                 start..index.placements.len() as u32
             });
             index.sections.push(IndexedSection {
@@ -121,7 +119,7 @@ impl FamilyIndex {
         let (mut runs, mut latest) = (Vec::<(u32, Run)>::new(), vec![None; count]);
         for (section, &(table, target)) in tables.iter().enumerate() {
             for (number, group) in (0..).zip(&table.groups) {
-                let block = self.placements(section)[group.series.start as usize].block;
+                let block = self.placements(section)[number as usize].block;
                 let run = Run {
                     section: section as u32,
                     group: number,
@@ -139,7 +137,7 @@ impl FamilyIndex {
                 }
             }
         }
-        runs.sort_by_key(|it| it.0);
+        runs.sort_unstable_by_key(|(block, it)| (*block, it.section, it.group));
         let mut end = 0;
         for runs in runs.chunk_by(|a, b| a.0 == b.0) {
             let start = end;
@@ -158,7 +156,7 @@ impl FamilyIndex {
         self.runs.shrink_to_fit();
     }
 
-    /// One for each series of the section's table.
+    /// One for each group of the section's table.
     pub fn placements(&self, section: usize) -> &[Placement] {
         let Range { start, end } = self.sections[section].placements;
         &self.placements[start as usize..end as usize]

@@ -5,10 +5,12 @@ use std::ops::Range;
 use crate::model::{LabelText, Number};
 
 /// Most parts of a line are shorter than this.
-const BLOCK: usize = 64;
+const COPY_LENGTH: usize = 64;
 
-/// The start of a longer text. If at least a block of that text is there, the part is appended by copying
-/// the whole block and cutting off the excess, which takes a few instructions and no call of `memcpy`.
+/// A piece of a line, such as a name or some labels, together with the text that follows it where it is stored.
+///
+/// A copy of a fixed length takes a few instructions and no call of `memcpy`. So a short part is appended by
+/// copying `COPY_LENGTH` bytes, and cutting off the excess.
 #[derive(Clone, Copy)]
 pub struct Part<'a> {
     from: &'a [u8],
@@ -31,16 +33,16 @@ impl<'a> Part<'a> {
 
     /// For a part that was cut from labels.
     pub fn label_text(self) -> LabelText<'a> {
-        LabelText(str::from_utf8(self.bytes()).unwrap_or_default())
+        LabelText(str::from_utf8(self.bytes()).expect("labels are cut between characters"))
     }
 
     #[inline(always)]
     pub fn append_to(self, text: &mut Vec<u8>) {
-        match self.from.first_chunk::<BLOCK>() {
+        match self.from.first_chunk::<COPY_LENGTH>() {
             _ if self.length == 0 => {}
-            Some(block) if self.length <= BLOCK => {
+            Some(with_excess) if self.length <= COPY_LENGTH => {
                 let end = text.len() + self.length;
-                text.extend_from_slice(block);
+                text.extend_from_slice(with_excess);
                 text.truncate(end);
             }
             _ => text.extend_from_slice(self.bytes()),
@@ -54,10 +56,10 @@ impl<'a> From<&'a str> for Part<'a> {
     }
 }
 
-/// Adds a block to `text`, so that even its last part is quick to append. Returns the range that it had.
+/// Lengthens `text`, so that even its last part is quick to append. Returns the range that it had.
 pub fn pad(text: &mut Vec<u8>) -> Range<usize> {
     let length = text.len();
-    text.extend_from_slice(&[0; BLOCK]);
+    text.extend_from_slice(&[0; COPY_LENGTH]);
     0..length
 }
 

@@ -2,8 +2,8 @@
 
 use super::{families as micrometer, longest_pause};
 use crate::model::{
-    Computation, Definition, Family, Inputs, Label, LabelText, ListedSeries, SeriesList, Value,
-    formula, label, render_labels,
+    Computation, Definition, Dependencies, Family, Label, LabelText, ListedSeries, SeriesList,
+    Value, formula, label, render_labels,
 };
 use crate::os::clock::unix_seconds;
 use crate::source::hotspot::collector::{
@@ -145,7 +145,7 @@ fn uptime(start_time: &Definition) -> Option<Definition> {
     };
     let since = formula(move |row| match started(row)? {
         Value::Number(started) => {
-            row.depend_on(Inputs::VOLATILE);
+            row.depend_on(Dependencies::VOLATILE);
             Some(((unix_seconds() - started.as_f64()).max(0.0) * 1e3).round() / 1e3)
         }
         _ => None,

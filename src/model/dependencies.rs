@@ -6,9 +6,9 @@ use std::ops::BitOr;
 const NUMBER_BITS: usize = 125;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Inputs(u128);
+pub struct Dependencies(u128);
 
-impl Inputs {
+impl Dependencies {
     /// What counts as changed in every read: the time, texts, and a formula's own state.
     pub const VOLATILE: Self = Self(1 << 127);
     /// The sampler's polls, which advance the watched series between two reads.
@@ -28,7 +28,7 @@ impl Inputs {
     }
 }
 
-impl BitOr for Inputs {
+impl BitOr for Dependencies {
     type Output = Self;
 
     #[inline]

@@ -5,21 +5,21 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use super::value_state::stateless_formula;
-use crate::model::{Inputs, Interner, SeriesList, keyed_hash};
+use crate::model::{Dependencies, Interner, SeriesList, keyed_hash};
 
 /// A longer list has no table. Its formulas mostly copy one number each, which costs no more than comparing it.
 const MAX_SERIES: usize = 256;
 
-static TABLES: Interner<InputTable> = Interner::new();
+static TABLES: Interner<DependencyTable> = Interner::new();
 
 /// Targets that share a list share its table too.
-pub struct InputTable {
+pub struct DependencyTable {
     /// The table is found by the list's address, which this keeps from any other list.
     _list: Weak<SeriesList>,
-    pub series: Vec<SeriesInputs>,
+    pub series: Vec<SeriesDependencies>,
 }
 
-pub struct SeriesInputs {
+pub struct SeriesDependencies {
     /// All that the series has looked up in any target. The set only grows, so it holds what the series
     /// looked up last in each of them.
     halves: [AtomicU64; 2],
@@ -27,7 +27,7 @@ pub struct SeriesInputs {
     pub states_before: usize,
 }
 
-impl InputTable {
+impl DependencyTable {
     pub fn of(list: &Arc<SeriesList>) -> Option<Arc<Self>> {
         if list.len() > MAX_SERIES {
             return None;
@@ -36,8 +36,8 @@ impl InputTable {
         let series = list.computations().map(|(definition, _)| {
             let states_before = states;
             states += usize::from(stateless_formula(definition).is_none());
-            SeriesInputs {
-                halves: Inputs::FIRST_READ.halves().map(AtomicU64::new),
+            SeriesDependencies {
+                halves: Dependencies::FIRST_READ.halves().map(AtomicU64::new),
                 states_before,
             }
         });
@@ -49,16 +49,16 @@ impl InputTable {
     }
 }
 
-impl SeriesInputs {
+impl SeriesDependencies {
     #[inline]
-    pub fn include_any_of(&self, inputs: Inputs) -> bool {
-        let [low, high] = inputs.halves();
+    pub fn include_any_of(&self, dependencies: Dependencies) -> bool {
+        let [low, high] = dependencies.halves();
         (self.halves[0].load(Relaxed) & low) | (self.halves[1].load(Relaxed) & high) != 0
     }
 
     #[inline]
-    pub fn add(&self, inputs: Inputs) {
-        for (half, new) in self.halves.iter().zip(inputs.halves()) {
+    pub fn add(&self, dependencies: Dependencies) {
+        for (half, new) in self.halves.iter().zip(dependencies.halves()) {
             // Nearly always nothing is new, and a load costs far less than an atomic update.
             if new & !half.load(Relaxed) != 0 {
                 half.fetch_or(new, Relaxed);
