@@ -39,6 +39,7 @@ pub fn print_spaced() {
     let daemon = start_daemon("", count);
     let floor = start_floor(count, &daemon.scrape_text());
     let [plain, base] = medians(|| {
+        targets.work();
         targets.collect(idle_time());
         [&daemon, &floor].map(|server| {
             let before = server.cpu_time("");
@@ -47,7 +48,7 @@ pub fn print_spaced() {
         })
     });
     println!(
-        "\n| Targets that collect every second | CPU per scrape, {} s apart | Floor | Ratio | Resident |",
+        "\n| Busy targets | CPU per scrape, {} s apart | Floor | Ratio | Resident |",
         idle_time().as_secs()
     );
     println!("|---|---|---|---|---|");

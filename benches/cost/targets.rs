@@ -70,23 +70,57 @@ impl Targets {
     pub fn collect(&self, duration: Duration) {
         let [count, time] =
             ["sun.gc.collector.0.invocations", "sun.gc.collector.0.time"].map(offset_of);
-        let files = self.directory.path().read_dir().unwrap();
-        let open = |path| File::options().read(true).write(true).open(path).unwrap();
-        let files: Vec<_> = files.map(|entry| open(entry.unwrap().path())).collect();
+        let files = self.files();
         let (started, gap) = (Instant::now(), Duration::from_secs(1) / files.len() as u32);
         for (turn, file) in (0..)
             .zip(files.iter().cycle())
             .take_while(|_| started.elapsed() < duration)
         {
             std::thread::sleep((gap * turn).saturating_sub(started.elapsed()));
-            for (offset, amount) in [(count, 1), (time, 20_000_000)] {
-                let mut cell = [0; 8];
-                file.read_exact_at(&mut cell, offset).unwrap();
-                file.write_all_at(&(i64::from_le_bytes(cell) + amount).to_le_bytes(), offset)
-                    .unwrap();
-            }
+            add(file, count, 1);
+            add(file, time, 20_000_000);
         }
     }
+
+    /// Moves the other counters that a busy JVM moves between two scrapes.
+    pub fn work(&self) {
+        let offsets = [
+            "java.ci.totalTime",
+            "java.cls.loadedClasses",
+            "java.threads.live",
+            "java.threads.started",
+            "sun.ci.nmethodSize",
+            "sun.ci.standardCompiles",
+            "sun.cls.time",
+            "sun.gc.generation.0.agetable.bytes.01",
+            "sun.gc.generation.0.space.0.used",
+            "sun.gc.generation.0.space.2.used",
+            "sun.gc.generation.1.space.0.used",
+            "sun.gc.metaspace.used",
+            "sun.gc.policy.desiredSurvivorSize",
+            "sun.os.hrt.ticks",
+            "sun.rt.safepointSyncTime",
+            "sun.rt.safepointTime",
+            "sun.rt.safepoints",
+        ]
+        .map(offset_of);
+        for file in self.files() {
+            offsets.iter().for_each(|&it| add(&file, it, 8));
+        }
+    }
+
+    fn files(&self) -> Vec<File> {
+        let open = |path| File::options().read(true).write(true).open(path).unwrap();
+        let entries = self.directory.path().read_dir().unwrap();
+        entries.map(|it| open(it.unwrap().path())).collect()
+    }
+}
+
+fn add(file: &File, offset: u64, amount: i64) {
+    let mut cell = [0; 8];
+    file.read_exact_at(&mut cell, offset).unwrap();
+    let sum = i64::from_le_bytes(cell) + amount;
+    file.write_all_at(&sum.to_le_bytes(), offset).unwrap();
 }
 
 /// A value follows its name and the name's NUL, at the next multiple of 8.
