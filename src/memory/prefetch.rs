@@ -30,6 +30,11 @@ impl CacheLines {
         Self::at(Arc::as_ptr(shared).addr() - HEADER_BYTES)
     }
 
+    pub fn of_values(values: &Values) -> [Self; 3] {
+        let (kinds, slots, others) = values.arrays();
+        [Self::of(kinds), Self::of(slots), Self::of(others)]
+    }
+
     /// The one line that holds this address.
     #[inline]
     pub fn at(address: usize) -> Self {
@@ -68,10 +73,9 @@ pub fn prefetch_counts<T: ?Sized>(shared: &Arc<T>) {
 }
 
 pub fn prefetch_values(values: &Values) {
-    let (kinds, slots, others) = values.arrays();
-    prefetch(kinds);
-    prefetch(slots);
-    prefetch(others);
+    for lines in CacheLines::of_values(values) {
+        lines.prefetch(0..usize::MAX);
+    }
 }
 
 #[cfg(target_arch = "x86_64")]

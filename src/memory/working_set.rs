@@ -8,6 +8,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::prefetch::CacheLines;
+use crate::model::Values;
 
 /// What is added beyond this is not prefetched. A JVM that is read from its file needs two thirds of it.
 const MAX_ENTRIES: usize = 64;
@@ -24,6 +25,13 @@ impl WorkingSet {
     /// For an `Arc` that a read only clones and drops. Each line that is fetched without need delays the others.
     pub fn add_counts<T: ?Sized>(&mut self, shared: &Arc<T>) {
         self.push(CacheLines::of_counts(shared));
+    }
+
+    /// Adds the arrays that `values` points to.
+    pub fn add_values(&mut self, values: &Values) {
+        for lines in CacheLines::of_values(values) {
+            self.push(lines);
+        }
     }
 
     /// For a word of a mapping, to which no reference may exist.

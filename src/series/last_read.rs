@@ -69,11 +69,7 @@ impl LastRead {
     pub fn add_to_working_set(&self, set: &mut WorkingSet) {
         set.add(&*self.values);
         set.add(self.values.starts());
-        for values in [&self.numbers, &self.values] {
-            let (kinds, slots, others) = values.arrays();
-            set.add(kinds);
-            set.add(slots);
-            set.add(others);
-        }
+        set.add_values(&self.numbers);
+        set.add_values(&self.values);
     }
 }
