@@ -12,7 +12,8 @@ const MAX_BYTES: usize = 2048;
 /// An `Arc` keeps its two counts just before its value.
 const HEADER_BYTES: usize = 2 * size_of::<usize>();
 
-/// Cache lines that follow each other. It is the address of the first, with their number in its lowest bits.
+/// Cache lines that follow each other, stored as the address of the first plus their count. An address is a
+/// multiple of `LINE_BYTES` and a count is smaller, so one word holds both.
 #[derive(Clone, Copy)]
 pub(super) struct CacheLines(usize);
 

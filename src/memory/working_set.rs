@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::prefetch::CacheLines;
 use crate::model::Values;
 
-/// What is added beyond this is not prefetched. A JVM that is read from its file needs two thirds of it.
+/// What is added beyond this is not prefetched. It is enough for a JVM that is read from its file.
 const MAX_ENTRIES: usize = 64;
 
 /// It holds only addresses, and one that is out of date does no harm.

@@ -92,7 +92,8 @@ impl Distribution {
         }
     }
 
-    /// Many histograms stay empty, such as that of full collections, so all with these buckets share one until then.
+    /// Many histograms stay empty, such as that of full collections. Those with equal buckets share one until
+    /// their first observation.
     pub fn empty(buckets: &Buckets) -> Arc<Self> {
         static EMPTY: Interner<Distribution> = Interner::new();
         let hash = keyed_hash(Vec::from_iter(

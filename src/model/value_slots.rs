@@ -98,7 +98,8 @@ impl Values {
             std::mem::replace(&mut self.others[position], 0.into()).heap_bytes();
     }
 
-    /// Whether a histogram or a state has become absent. Each time one comes back, it takes more memory.
+    /// Whether a histogram or a state has become absent. Gaps are never filled, so values that have one should
+    /// not be kept for further updates.
     pub fn has_gaps(&self) -> bool {
         self.others.iter().any(|it| matches!(it, Value::Number(_)))
     }
@@ -136,7 +137,7 @@ impl Values {
 
     /// Says when a total began, in Unix time, if that was later than its target.
     pub fn set_start(&mut self, index: usize, start: Option<f64>) {
-        // Most totals have none, and a first read sets those that have in order.
+        // Most totals have no start, and need no search if no later one has either.
         if start.is_none() && self.starts.last().is_none_or(|it| (it.0 as usize) < index) {
             return;
         }

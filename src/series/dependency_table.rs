@@ -14,7 +14,7 @@ static TABLES: Interner<DependencyTable> = Interner::new();
 
 /// Targets that share a list share its table too.
 pub struct DependencyTable {
-    /// The table is found by the list's address, which this keeps from any other list.
+    /// Tables are looked up by their list's address. While this exists, no other list can get that address.
     _list: Weak<SeriesList>,
     pub series: Vec<SeriesDependencies>,
 }

@@ -50,6 +50,7 @@ impl LastRead {
     pub fn note_poll(&mut self, index: usize) {
         self.changed = self.changed | Dependencies::POLLS;
         // An estimator must copy a histogram that is shared before it can add to it, so this lets go of it.
+        // The placeholder is never served, since the next read computes the series.
         if let Some(values) = Arc::get_mut(&mut self.values)
             && let Some(StoredValue::Other(Value::Distribution(_))) = values.get(index)
         {

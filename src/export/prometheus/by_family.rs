@@ -12,8 +12,8 @@ use crate::model::{
     Family, Section, SeriesTable, Snapshot, StoredValue, TargetSnapshot, Value, Values,
 };
 
-/// Following a pointer here nearly always misses the cache. So each pointer on the way to a run's labels or to
-/// a histogram is prefetched this many runs or values before the next.
+/// Labels and histograms lie behind several pointers, and each is likely to miss the cache. The last pointer
+/// is prefetched this many runs or values ahead, the one before it twice as many, and so on.
 const LOOKAHEAD: usize = 3;
 
 pub struct SamplesByFamily {
@@ -218,7 +218,8 @@ impl SamplesByFamily {
     }
 }
 
-/// Goes one pointer deeper into each target as it comes nearer.
+/// Prefetches for the next three targets. A pointer can be followed without waiting only once an earlier call
+/// has fetched it, so the nearer a target is, the deeper this goes.
 fn prefetch_targets(upcoming: &[TargetSnapshot]) {
     if let Some(target) = upcoming.get(2) {
         prefetch(&target.identity.rendered_labels);

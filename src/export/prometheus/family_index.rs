@@ -47,7 +47,7 @@ pub struct Block {
     runs: Range<u32>,
     /// How many series the blocks before it have.
     pub first_series: u32,
-    /// As `Group::counts_estimates`, if that is so for any of its groups.
+    /// Whether a histogram in it stands for its number of estimated observations.
     pub counts_estimates: bool,
 }
 

@@ -113,7 +113,7 @@ impl FamilyText {
     }
 
     fn heap_bytes(&self) -> usize {
-        // This is for the allocator's share of its four parts.
+        // The allocator adds up to 24 bytes to the box and to each of its three vectors.
         const OVERHEAD: usize = 4 * 24;
         // Each bound has a range here, and a number in the buckets that this keeps alive.
         let of_bounds = self.bounds.text.len() + 24 * self.bounds.ranges.len();
